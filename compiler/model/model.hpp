@@ -1,0 +1,95 @@
+#pragma once
+
+// A checked model: every def, option and `each` is expanded, and every expression is a graph node.
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/graph.hpp"
+
+namespace famc {
+
+enum class Support : std::uint8_t { Real, Positive, Unit, Count, Binary, Mixed };
+
+enum class Guide : std::uint8_t {
+  Normal,     ///< Normal on the unconstrained scale, so LogNormal or LogitNormal on the variable's own
+  Point,      ///< a `param`, or `guide x = Point`
+  SpikeSlab,  ///< a Bernoulli gate times a Normal slab
+};
+
+/// A `data` statement. Names inside `each` are qualified, as in `drugs.y`.
+struct Input {
+  std::string name;
+  std::vector<Axis> axes;          ///< as declared; a label column's label axis is not among them
+  Axis label_axis = no_axis;       ///< set for `data group[sample] : batch`
+  std::optional<double> fallback;  ///< `default V`
+  Node values;                     ///< a leaf with the role `Data` or `Labels`
+  Node seen;                       ///< a leaf with the role `Seen` if the input is observed, else null
+  bool used = false;               ///< some statement or `let` depends on it
+  /// What each entry must be, where a likelihood reads the input directly.
+  Support support = Support::Real;
+};
+
+/// A `latent` that has a distribution, or a `param`.
+struct Variable {
+  std::string name;
+  std::vector<Axis> axes;
+  Support support = Support::Real;  ///< `Real`, `Positive` or `Unit`
+  Guide guide = Guide::Normal;
+  Node base;   ///< the leaf, with the role `Latent`, on the unconstrained scale
+  Node gate;   ///< the leaf, with the role `Gate`, of a `SpikeSlab`
+  Node value;  ///< base, exp(base), sigmoid(base) or gate * base
+  /// The log prior density at `value`, entry by entry, with no Jacobian. Null for a `param`. For a
+  /// `SpikeSlab`: gate * (log prob + log Normal(base | 0, scale)) + (1 - gate) * log(1 - prob).
+  Node log_prior;
+  Node init;  ///< from `init x = e` or `param x = V`, on the variable's own scale; else null
+  /// A typical value under the prior, on the variable's own scale, or null: its `draw` at the median of
+  /// the noise, else its `mean`. For a `SpikeSlab`, the prior probability. It may depend on other latents.
+  Node typical;
+  std::string place;  ///< file:line of the statement in the user's model
+};
+
+/// An `observe` statement.
+struct Observation {
+  std::string name;  ///< of the observed data or `let`
+  std::vector<Axis> axes;
+  Support support = Support::Real;
+  Node value;        ///< what is observed; at missing entries, some value inside the support
+  Node seen;         ///< 1 where it is present
+  Node log_density;  ///< entry by entry, at `value`, not yet masked
+  Node weight;       ///< null when there is none
+  Node mean;         ///< of the distribution; null when it declares none
+  std::string place;
+};
+
+/// A `target +=` statement, already summed to a scalar.
+struct Target {
+  Node term;
+  std::string place;
+};
+
+/// Something that `famc export` can name: a latent, a param or a `let`.
+struct Quantity {
+  std::string name;
+  std::vector<Axis> axes;
+  Node value;
+};
+
+struct Model {
+  std::unique_ptr<Graph> graph = std::make_unique<Graph>();
+  /// The axes that the model declares are the first this many of the graph's. One with a declared
+  /// size has it already; binding data sets the others.
+  int axis_count = 0;
+  std::vector<Input> inputs;
+  std::vector<Variable> variables;  ///< each after those that its prior depends on
+  std::vector<Observation> observations;
+  std::vector<Target> targets;
+  std::vector<Quantity> quantities;
+  std::map<std::string, std::string> options;  ///< every option and sized axis, with its value as text
+};
+
+}  // namespace famc

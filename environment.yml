@@ -1,0 +1,33 @@
+name: famc
+channels:
+  - conda-forge
+dependencies:
+  - gxx=14
+  - cmake
+  - ninja
+  - ccache
+  - llvmdev=21
+  - clang-tools=21
+  - antlr=4.13
+  - antlr-cpp-runtime=4.13
+  - hdf5
+  - highfive
+  - tomlplusplus
+  - eigen
+  - doctest
+  - cli11
+  - fmt
+  - nlohmann_json
+  - fast_float
+  - zlib
+  - cuda-nvrtc-dev=12.9
+  - python=3.12
+  - numpy
+  - scipy
+  - pandas
+  - h5py
+  - anndata
+  - mudata
+  - pytest
+  - ruff
+  - mypy

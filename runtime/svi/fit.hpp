@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/model/model.hpp"
+#include "runtime/data/dataset.hpp"
+#include "runtime/svi/posterior.hpp"
+
+namespace famc {
+
+/// What is left unset, famc chooses.
+struct FitOptions {
+  std::uint64_t seed = 0;
+  std::optional<std::int64_t> steps;  ///< one start, exactly this many steps
+  std::int64_t max_steps = 20000;
+  std::optional<int> starts;
+  std::optional<double> rate;
+  std::optional<double> beta1;
+  std::optional<double> beta2;
+  std::optional<double> clip;  ///< the largest norm of one variable's gradient
+  double kl_weight = 1;
+};
+
+enum class Status : std::uint8_t { Converged, MaxSteps, Diverged, Interrupted };
+
+struct TracePoint {
+  std::int64_t step = 0;
+  double objective = 0;
+  double rate = 0;
+};
+
+/// A fit as it stands, with all that is needed to continue it to the same bits.
+struct Fit {
+  Status status = Status::Interrupted;
+  std::int64_t steps = 0;
+  double elbo = 0;  ///< the plain bound; NaN in a checkpoint
+  double elbo_se = 0;
+  std::string failure;  ///< for `Diverged`: which term, in words
+  Posterior posterior;
+  std::vector<TracePoint> trace;
+  /// The optimiser's own state, which means nothing to other code. Keys are plain identifiers.
+  std::map<std::string, std::vector<float>> state_arrays;
+  std::map<std::string, double> state_numbers;
+  double compile_seconds = 0;
+  double start_seconds = 0;
+  double optimise_seconds = 0;
+};
+
+/// Each may be empty. They are called every few steps, so they should be quick.
+struct FitHooks {
+  std::function<void(const TracePoint&)> progress;
+  std::function<bool()> should_stop;
+  std::function<bool()> wants_checkpoint;
+  std::function<void(const Fit&)> checkpoint;
+};
+
+/// Compiles the model for its data and optimises it, from `resume` if there is one.
+/// It runs on as many threads as OpenMP is set to; the result does not depend on their number.
+Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks = {},
+        const Fit* resume = nullptr);
+
+/// The bytes that `fit` would allocate beyond the data set itself.
+std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options);
+
+enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm };
+
+/// How each term is computed and what a step costs, or the text of one stage of the compiler.
+std::string explain(Model& model, const Dataset& data, const FitOptions& options, Stage stage);
+
+}  // namespace famc

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/model/model.hpp"
+#include "runtime/data/dataset.hpp"
+#include "runtime/svi/posterior.hpp"
+
+namespace famc {
+
+enum class Statistic : std::uint8_t { Mean, Sd };
+
+struct Request {
+  Node value;              ///< any expression of the model's data and latents
+  std::vector<Axis> axes;  ///< the order of the result; it covers the value's axes
+  Statistic statistic = Statistic::Mean;
+};
+
+/// Posterior summaries, row-major: in closed form where there is one, else by quadrature, else from
+/// seeded draws. One call compiles one program, so ask for everything together.
+std::vector<std::vector<float>> summarise(Model& model, const Dataset& data, const Posterior& posterior,
+                                          const std::vector<Request>& requests);
+
+}  // namespace famc
