@@ -1,0 +1,69 @@
+#pragma once
+
+// From a model's text and the files named on the command line to a model with its data.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compiler/model/elaborate.hpp"
+#include "runtime/data/dataset.hpp"
+
+namespace famc {
+
+/// Told, on the calling thread and a few times a second, the share of a long read that is done.
+/// Short reads never call it, and the last call for a file has the share 1.
+using ReadProgress = std::function<void(const std::string& path, double share)>;
+
+struct DataOptions {
+  std::vector<std::pair<std::string, std::string>> bindings;  ///< NAME and PATH[:SELECTOR], in order
+  std::vector<std::string> transposes;                        ///< `--transpose NAME`
+  std::vector<std::string> drop_incomplete;                   ///< `--drop-incomplete AXIS`
+  ReadProgress progress;                                      ///< may be empty
+};
+
+/// How one axis of an input met the model's axis.
+struct AxisReport {
+  std::string name;
+  std::string origin;                 ///< where the file keeps it, as in "rows" or "obs"
+  std::int64_t in_file = 0;           ///< labels in the file
+  std::int64_t matched = 0;           ///< of those, how many are on the axis
+  std::int64_t size = 0;              ///< labels on the axis
+  std::vector<std::string> examples;  ///< the file's first few labels
+};
+
+/// How one input was understood.
+struct InputReport {
+  std::string name;    ///< of the model's input, as in `drugs.y`
+  std::string source;  ///< PATH[:SELECTOR]; empty if the input took its default
+  std::string format;
+  std::vector<AxisReport> axes;  ///< as declared, then a label column's label axis
+  std::string orientation;       ///< what decided it, in words; empty unless the input is a matrix
+  std::int64_t entries = 0;      ///< after alignment
+  std::int64_t missing = 0;
+  std::int64_t non_zeros = 0;
+  std::vector<std::string> notes;  ///< what else the user should know, as in "skipped 2 title lines"
+};
+
+struct Problem {
+  Sources sources;
+  Choices choices;
+  Model model;  ///< with its axis sizes set
+  Dataset data;
+  std::vector<InputReport> inputs;
+};
+
+/// Decides the instances of each `each` block from the bindings, elaborates the model, and reads, orients,
+/// aligns and checks the data. `settings` are the `--set NAME=VALUE` pairs. Faults are UserErrors.
+Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
+                     const DataOptions& options);
+
+/// Shows a newcomer how each input was understood. Every line ends in a newline.
+std::string describe_inputs(const std::vector<InputReport>& inputs);
+
+/// Gives a freshly elaborated model the axis sizes of `data`, as when a saved fit is opened.
+void set_axis_sizes(Model& model, const Dataset& data);
+
+}  // namespace famc
