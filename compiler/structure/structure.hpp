@@ -1,0 +1,48 @@
+#pragma once
+
+// Which variables multiply over which axis, in which likelihood. It is read from the graph alone, so that
+// starts, sorting and variance explained serve a user's model as they serve a shipped one.
+
+#include <vector>
+
+#include "compiler/model/model.hpp"
+
+namespace famc {
+
+/// One of the two matrices of a factor product.
+struct Side {
+  Node value;                  ///< over `axis` and the factor axis
+  Axis axis = no_axis;         ///< one of the observation's two axes
+  std::vector<int> variables;  ///< the indices in `Model::variables` of those in `value`, increasing
+};
+
+/// A sum over the factor axis of scores times loadings, in one observation.
+struct FactorView {
+  int observation = -1;
+  Node product;   ///< the `Sum` node
+  Side loadings;  ///< also holds whatever varies along the factor axis alone
+  /// Where `Observation::mean` is `multiplier * product` plus terms without the product; else null.
+  Node multiplier;
+  /// The index in `Model::inputs` of a label column on the scores' axis that the likelihood reads, or -1.
+  int groups = -1;
+};
+
+/// Scores, and the observations that share them. With one view the scores lie along its first axis.
+struct FactorSet {
+  Axis factor = no_axis;
+  /// A used input carries the factor axis or a copy of it, so each factor stands for something named.
+  bool labelled = false;
+  Side scores;
+  std::vector<FactorView> views;
+};
+
+/// The factor products of all observations that have two axes, in the order of the model's statements.
+std::vector<FactorSet> find_factor_sets(const Model& model);
+
+/// The indices in `Model::variables` of those that `node` depends on, increasing.
+std::vector<int> variables_in(const Model& model, Node node);
+
+/// The operands of a product, with nested products flattened; any other node is its own single operand.
+std::vector<Node> multiplicands(Node node);
+
+}  // namespace famc

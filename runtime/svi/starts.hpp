@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/model/model.hpp"
+#include "runtime/data/dataset.hpp"
+#include "runtime/svi/posterior.hpp"
+
+namespace famc {
+
+struct Start {
+  Posterior posterior;
+  /// The indices in `Model::variables` of those set from the scores of a decomposition of the data. If it
+  /// is empty, attempts differ by their jitter at most.
+  std::vector<int> informed;
+};
+
+/// Where a fit begins: free factors from an SVD and varimax of the data, all else from `init` or the prior.
+/// Attempt 0 is the plain start, and later ones rotate the factors otherwise.
+Start make_start(Model& model, const Dataset& data, std::uint64_t seed, int attempt);
+
+}  // namespace famc
