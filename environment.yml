@@ -6,6 +6,7 @@ dependencies:
   - cmake
   - ninja
   - ccache
+  - mold
   - llvmdev=21
   - clang-tools=21
   - antlr=4.13

@@ -1,0 +1,103 @@
+cmake_minimum_required(VERSION 3.25)
+project(famc VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FAMC_WERROR "Treat warnings as errors" OFF)
+option(BUILD_TESTING "Build the unit tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  # No -march: the kernels are compiled at run time, for the machine that runs them.
+  add_compile_options(-O2)
+endif()
+
+find_package(LLVM REQUIRED CONFIG)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt REQUIRED CONFIG)
+find_package(Eigen3 REQUIRED CONFIG)
+find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(ZLIB REQUIRED)
+find_package(FastFloat REQUIRED CONFIG)
+find_package(CLI11 REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED CONFIG)
+find_package(tomlplusplus REQUIRED CONFIG)
+find_path(HIGHFIVE_INCLUDE_DIR highfive/highfive.hpp REQUIRED)
+find_path(ANTLR_INCLUDE_DIR antlr4-runtime.h PATH_SUFFIXES antlr4-runtime REQUIRED)
+find_library(ANTLR_LIBRARY NAMES libantlr4-runtime.a antlr4-runtime REQUIRED)
+find_program(ANTLR_TOOL antlr4 REQUIRED)
+
+# Static LLVM: loading the shared library would cost more than compiling a small model.
+llvm_map_components_to_libnames(llvm_libraries orcjit native passes)
+
+function(famc_glob variable)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
+function(famc_settings target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${FAMC_WERROR}>:-Werror>)
+endfunction()
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+
+# The standard library and the built-in models are part of the executable.
+famc_glob(builtin_files stdlib/*.fam models/*.fam)
+set(builtin_entries "")
+foreach(path IN LISTS builtin_files)
+  file(READ ${path} text)
+  string(APPEND builtin_entries "      {\"${path}\", R\"famc_file(${text})famc_file\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+endforeach()
+configure_file(compiler/model/builtin_files.cpp.in ${generated}/builtin_files.cpp @ONLY)
+
+famc_glob(compiler_sources compiler/*.cpp)
+add_library(famc_compiler STATIC ${compiler_sources} ${generated}/builtin_files.cpp)
+famc_settings(famc_compiler)
+target_include_directories(famc_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${ANTLR_INCLUDE_DIR} ${generated})
+target_link_libraries(famc_compiler PUBLIC fmt::fmt Eigen3::Eigen ${ANTLR_LIBRARY} ${llvm_libraries})
+
+famc_glob(grammar grammar/*.g4)
+if(grammar)
+  set(parser_sources ${generated}/FamLexer.cpp ${generated}/FamParser.cpp)
+  add_custom_command(
+    OUTPUT ${parser_sources} ${generated}/FamLexer.h ${generated}/FamParser.h
+    COMMAND ${ANTLR_TOOL} -Dlanguage=Cpp -no-listener -no-visitor -package famc_grammar -o ${generated} Fam.g4
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/grammar
+    DEPENDS grammar/Fam.g4
+    VERBATIM)
+  set_source_files_properties(${parser_sources} PROPERTIES COMPILE_OPTIONS -w)
+  target_sources(famc_compiler PRIVATE ${parser_sources})
+endif()
+
+famc_glob(runtime_sources runtime/*.cpp)
+famc_glob(cli_sources runtime/cli/*.cpp)
+list(FILTER runtime_sources EXCLUDE REGEX "^runtime/cli/")
+add_library(famc_runtime STATIC ${runtime_sources})
+famc_settings(famc_runtime)
+target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR})
+target_compile_definitions(famc_runtime PRIVATE FAMC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(famc_runtime PUBLIC famc_compiler OpenMP::OpenMP_CXX HDF5::HDF5 ZLIB::ZLIB
+                                          FastFloat::fast_float)
+
+add_executable(famc ${cli_sources})
+famc_settings(famc)
+target_link_libraries(famc PRIVATE famc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json
+                                   tomlplusplus::tomlplusplus)
+# Fewer pages to map and libraries to load at every start.
+target_link_options(famc PRIVATE LINKER:--gc-sections LINKER:--as-needed)
+set_target_properties(famc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS famc)
+
+if(BUILD_TESTING)
+  find_package(doctest REQUIRED CONFIG)
+  famc_glob(test_sources tests/unit/*.cpp)
+  add_executable(famc_tests ${test_sources})
+  famc_settings(famc_tests)
+  target_link_libraries(famc_tests PRIVATE famc_runtime doctest::doctest)
+  enable_testing()
+  add_test(NAME unit COMMAND famc_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()
