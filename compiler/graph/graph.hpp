@@ -118,7 +118,12 @@ struct NodeData {
   int id = 0;
   unsigned roles = 0;  ///< one bit for each role among the leaves below
   Graph* graph = nullptr;
+  Sign sign = Sign::Any;
+  bool partial = false;   ///< may be infinite or NaN at finite inputs, as log(x) is
+  int pattern = -1;       ///< a sparse tensor outside whose non-zeros the node is constant
+  double background = 0;  ///< that constant
 
+  bool vanishes() const { return pattern >= 0 && background == 0; }
   bool has(Role role) const { return (roles >> static_cast<unsigned>(role) & 1U) != 0; }
   bool is_random() const { return has(Role::Latent) || has(Role::Gate); }
   /// A function of the data alone.

@@ -1,0 +1,125 @@
+#include "compiler/graph/differentiate.hpp"
+
+#include <cmath>
+#include <numbers>
+#include <set>
+
+#include "compiler/error.hpp"
+
+namespace famc {
+namespace {
+
+/// The derivative of an elementwise node by one operand, or null where it is zero.
+Node partial_derivative(Node node, std::size_t operand) {
+  Graph& graph = node.graph();
+  const Node x = node[operand];
+  const Node other = node->operands.size() == 2 ? node[1 - operand] : Node();
+  switch (node->op) {
+    case Op::Add: return graph.constant(1);
+    case Op::Mul: return other;
+    case Op::Pow: return node->value * pow(x, node->value - 1);
+    // A tie goes to the second operand, so that relu has slope 0 at 0.
+    case Op::Min: return apply(operand == 0 ? Op::Less : Op::LessEqual, {x, other});
+    case Op::Max: return apply(operand == 0 ? Op::Less : Op::LessEqual, {other, x});
+    case Op::Less:
+    case Op::LessEqual:
+    case Op::Equal:
+    case Op::NotEqual: return {};
+    case Op::Exp: return node;
+    case Op::Expm1: return exp(x);
+    case Op::Log: return 1 / x;
+    case Op::Log1p: return 1 / (1 + x);
+    case Op::Abs: return less(graph.constant(0), x) - less(x, graph.constant(0));
+    case Op::Sin: return apply(Op::Cos, {x});
+    case Op::Cos: return -apply(Op::Sin, {x});
+    case Op::Tanh: return 4 * sigmoid(2 * x) * sigmoid(-2 * x);
+    case Op::Sigmoid: return node * sigmoid(-x);
+    case Op::Logit: return 1 / (x * (1 - x));
+    case Op::Softplus: return sigmoid(x);
+    case Op::LogAddExp: return sigmoid(x - other);
+    case Op::NormalCdf: return exp(-0.5 * pow(x, 2)) / std::sqrt(2 * std::numbers::pi);
+    case Op::Lgamma: return apply(Op::Digamma, {x});
+    case Op::LogRising: return operand == 0 ? apply(Op::DigammaRising, {x, other}) : apply(Op::Digamma, {x + other});
+    default: throw InternalError("this operation has no derivative");
+  }
+}
+
+/// sum(over, a * b), with the axes that only one factor has summed in that factor first.
+Node sum_of_product(const Axes& over, Node a, Node b) {
+  const Axes only_a = (over & a->axes) - b->axes;
+  const Axes only_b = (over & b->axes) - a->axes;
+  return sum(over - only_a - only_b, sum(only_a, a) * sum(only_b, b));
+}
+
+class Adjoints {
+ public:
+  Adjoints(Node objective, const std::vector<Node>& leaves) : active_(leaves.begin(), leaves.end()) {
+    const std::vector<Node> nodes = reachable({objective});
+    for (const Node node : nodes) {
+      const bool stops = node->op == Op::Damp && node->value == 0;
+      if (!stops && std::ranges::any_of(node->operands, [&](Node x) { return active_.contains(x); })) active_.insert(node);
+    }
+    parts_[objective].push_back(objective.graph().constant(1));
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      if (!parts_.contains(*node) || !active_.contains(*node)) continue;
+      const Node adjoint = total(*node);
+      for (std::size_t i = 0; i < (*node)->operands.size(); ++i) {
+        const Node operand = (*node)[i];
+        if (!active_.contains(operand)) continue;
+        if (const Node part = pull_back(*node, i, adjoint)) parts_[operand].push_back(part);
+        if ((*node)->op == Op::Where || gated_.contains(*node)) gated_.insert(operand);
+      }
+    }
+  }
+
+  /// Parts with fewer axes are added first, while that is cheap.
+  Node total(Node node) {
+    std::vector<Node>& parts = parts_[node];
+    std::ranges::stable_sort(parts, {}, [](Node part) { return part->axes.size(); });
+    Node adjoint = node.graph().constant(0);
+    for (const Node part : parts) adjoint = adjoint + part;
+    return adjoint;
+  }
+
+ private:
+  Node pull_back(Node node, std::size_t operand, Node adjoint) const {
+    const Axes broadcast = node->axes - node[operand]->axes;
+    const Node zero = node.graph().constant(0);
+    switch (node->op) {
+      case Op::Sum: return adjoint;
+      case Op::Damp: return adjoint * node->value;
+      case Op::Lookup: return sum_of_product(broadcast, adjoint, node[1]);
+      case Op::Rename:
+        if (!node[0]->axes.has(node->to)) return rename(adjoint, node->to, node->from);
+        return adjoint * apply(Op::Equal, {node.graph().position(node->from), node.graph().position(node->to)});
+      case Op::Where:
+        if (operand == 0) return {};
+        return sum(broadcast, operand == 1 ? where(node[0], adjoint, zero) : where(node[0], zero, adjoint));
+      default: break;
+    }
+    const Node slope = partial_derivative(node, operand);
+    if (!slope) return {};
+    // Under the unused branch of a `where` the adjoint is zero, but the slope may be infinite.
+    if (gated_.contains(node) && (slope->partial || node->op == Op::Exp)) {
+      return sum(broadcast, where(non_zero(adjoint), adjoint * slope, zero));
+    }
+    return sum_of_product(broadcast, adjoint, slope);
+  }
+
+  std::set<Node> active_;  ///< depends on the leaves
+  std::set<Node> gated_;   ///< reached through a branch of a `where`
+  std::map<Node, std::vector<Node>> parts_;
+};
+
+}  // namespace
+
+std::vector<Node> differentiate(Node objective, const std::vector<Node>& leaves) {
+  require(objective->axes.empty(), "the objective is not a scalar");
+  Adjoints adjoints(objective, leaves);
+  std::vector<Node> gradients;
+  gradients.reserve(leaves.size());
+  for (const Node leaf : leaves) gradients.push_back(adjoints.total(leaf));
+  return rewrite(gradients, [](Node node) { return node->op == Op::Damp ? node[0] : node; });
+}
+
+}  // namespace famc
