@@ -1,34 +1,38 @@
 name: famc
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
-  - gxx=14
-  - cmake
-  - ninja
-  - ccache
-  - mold
-  - llvmdev=21
-  - clang-tools=21
-  - antlr=4.13
-  - antlr-cpp-runtime=4.13
-  - hdf5
-  - highfive
-  - tomlplusplus
-  - eigen
-  - doctest
-  - cli11
-  - fmt
-  - nlohmann_json
-  - fast_float
-  - zlib
-  - cuda-nvrtc-dev=12.9
-  - python=3.12
-  - numpy
-  - scipy
-  - pandas
-  - h5py
-  - anndata
-  - mudata
-  - pytest
-  - ruff
-  - mypy
+  # Building
+  - gxx=14.4.0
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - mold=2.40.4
+  - antlr=4.13.2
+  # Libraries
+  - antlr-cpp-runtime=4.13.1
+  - cli11=2.7.2
+  - eigen=5.0.1
+  - fast_float=8.1.0
+  - fmt=12.2.0
+  - hdf5=2.2.0
+  - highfive=3.3.0
+  - llvmdev=21.1.8
+  - nlohmann_json=3.12.0
+  - tomlplusplus=3.3.0
+  - zlib=1.3.2
+  # Tests and linters
+  - anndata=0.13.4
+  - clang-21=21.1.8 # the built-in headers that clang-tidy needs
+  - clang-tools=21.1.8
+  - doctest=2.5.2
+  - h5py=3.16.0
+  - mudata=0.3.10
+  - mypy=1.20.0
+  - numpy=2.5.4
+  - pandas=3.0.6
+  - pytest=9.1.1
+  - python=3.12.15
+  - ruff=0.16.9
+  - scipy=1.18.1

@@ -1,0 +1,44 @@
+"""Fixtures for the tests that drive the executable. FAMC names it; the default is build/famc."""
+
+import io
+import os
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Famc:
+    """Runs famc in one folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.executable = Path(os.environ.get("FAMC", ROOT / "build/famc")).resolve()
+
+    def __call__(self, *arguments, status=0, **options):
+        command = [self.executable, *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=900, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def start(self, *arguments, **options):
+        return subprocess.Popen([self.executable, *map(str, arguments)], cwd=self.folder, **options)
+
+    def table(self, *arguments):
+        return pd.read_csv(io.StringIO(self(*arguments).stdout), sep="\t", index_col=0)
+
+
+@pytest.fixture
+def famc(tmp_path):
+    return Famc(tmp_path)
+
+
+@pytest.fixture
+def public_data():
+    folder = ROOT.parent / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not at ../shared/data")
+    return folder
