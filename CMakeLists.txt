@@ -39,7 +39,9 @@ endfunction()
 
 function(famc_settings target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${FAMC_WERROR}>:-Werror>)
+  # Designated initialisers leave fields out on purpose.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                                           $<$<BOOL:${FAMC_WERROR}>:-Werror>)
 endfunction()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
