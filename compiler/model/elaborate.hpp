@@ -20,6 +20,9 @@ struct Sources {
 /// `model` is a path, or the name of a built-in model.
 Sources load_sources(const std::string& model);
 
+/// The sources of a model whose text is at hand. `path` names it in messages, and imports start from there.
+Sources sources_from_text(const std::string& path, std::string text);
+
 /// What is needed to tell which `--data` names make instances of an `each` block.
 struct Outline {
   struct Block {
