@@ -15,7 +15,8 @@ namespace {
 
 using Kind = Statement::Kind;
 
-constexpr std::array<std::string_view, 6> support_names = {"real", "positive", "unit", "count", "binary", "mixed"};
+constexpr std::array<std::string_view, 6> support_names = {"real",  "positive", "unit",
+                                                           "count", "binary",   "mixed"};
 
 /// A place where statements stand.
 struct Block {
@@ -29,10 +30,12 @@ void check_placement(const std::vector<Statement>& statements, const Block& bloc
     if (block.allowed.contains(statement.kind)) continue;
     const Name& word = statement.keyword;
     if (statement.kind == Kind::Property) {
-      diagnostics.add({word.span, fmt::format("'{}' does not start a statement", word.text),
+      diagnostics.add({word.span,
+                       fmt::format("'{}' does not start a statement", word.text),
                        {fmt::format("to name a value, write let {} = ...", word.text)}});
     } else {
-      diagnostics.add({word.span, fmt::format("'{}' cannot stand {}", word.text, block.name), {std::string(block.hint)}});
+      diagnostics.add(
+          {word.span, fmt::format("'{}' cannot stand {}", word.text, block.name), {std::string(block.hint)}});
     }
   }
 }
@@ -41,23 +44,29 @@ void check_parameters(const Statement& definition, Diagnostics& diagnostics) {
   std::set<std::string> names;
   for (const Parameter& parameter : definition.parameters) {
     if (!names.insert(parameter.name.text).second) {
-      diagnostics.add({parameter.name.span, fmt::format("there are two arguments called '{}'", parameter.name.text), {}});
+      diagnostics.add(
+          {parameter.name.span, fmt::format("there are two arguments called '{}'", parameter.name.text), {}});
     }
-    if (parameter.annotation && parameter.annotation->text != "axis" && !support_named(parameter.annotation->text)) {
-      diagnostics.add({parameter.annotation->span, fmt::format("'{}' is not a kind of argument", parameter.annotation->text),
+    if (parameter.annotation && parameter.annotation->text != "axis" &&
+        !support_named(parameter.annotation->text)) {
+      diagnostics.add({parameter.annotation->span,
+                       fmt::format("'{}' is not a kind of argument", parameter.annotation->text),
                        {"write axis, real, positive, unit, count or binary"}});
     }
   }
 }
 
 void check_def(const Statement& def, Diagnostics& diagnostics) {
-  check_placement(def.body,
-                  {"inside a def", {Kind::Let, Kind::Latent, Kind::Param, Kind::Guide, Kind::Init, Kind::Target, Kind::Return},
-                   "a def may hold let, latent, param, guide, init and target, and ends with return"},
-                  diagnostics);
+  check_placement(
+      def.body,
+      {"inside a def",
+       {Kind::Let, Kind::Latent, Kind::Param, Kind::Guide, Kind::Init, Kind::Target, Kind::Return},
+       "a def may hold let, latent, param, guide, init and target, and ends with return"},
+      diagnostics);
   const auto first_return = std::ranges::find(def.body, Kind::Return, &Statement::kind);
   if (first_return == def.body.end()) {
-    diagnostics.add({def.name.span, fmt::format("'{}' returns nothing", def.name.text), {"end it with return ..."}});
+    diagnostics.add(
+        {def.name.span, fmt::format("'{}' returns nothing", def.name.text), {"end it with return ..."}});
   } else if (first_return + 1 != def.body.end()) {
     diagnostics.add({first_return[1].keyword.span, "nothing may follow 'return'", {}});
   }
@@ -65,16 +74,19 @@ void check_def(const Statement& def, Diagnostics& diagnostics) {
 
 void check_distribution(const Statement& distribution, Diagnostics& diagnostics) {
   const std::string hint = "a distribution holds let, log_density(x) = ..., mean = ... and draw = ...";
-  check_placement(distribution.body, {"inside a distribution", {Kind::Let, Kind::Property}, hint}, diagnostics);
+  check_placement(distribution.body, {"inside a distribution", {Kind::Let, Kind::Property}, hint},
+                  diagnostics);
   if (const auto& support = distribution.annotation; support && !support_named(support->text)) {
-    diagnostics.add({support->span, fmt::format("'{}' is not a support", support->text),
+    diagnostics.add({support->span,
+                     fmt::format("'{}' is not a support", support->text),
                      {"write real, positive, unit, count, binary or mixed"}});
   }
   for (const Statement& property : distribution.body) {
     if (property.kind != Kind::Property) continue;
     const Name& name = property.name;
-    const bool legal = name.text == "log_density" ? property.parameters.size() == 1
-                                                  : (name.text == "mean" || name.text == "draw") && property.parameters.empty();
+    const bool legal = name.text == "log_density"
+                           ? property.parameters.size() == 1
+                           : (name.text == "mean" || name.text == "draw") && property.parameters.empty();
     if (!legal) {
       diagnostics.add({name.span, fmt::format("a distribution has no '{}' of this form", name.text), {hint}});
     } else if (find_property(distribution, name.text) != &property) {
@@ -82,7 +94,8 @@ void check_distribution(const Statement& distribution, Diagnostics& diagnostics)
     }
   }
   if (find_property(distribution, "log_density") == nullptr) {
-    diagnostics.add({distribution.name.span, fmt::format("'{}' has no density", distribution.name.text),
+    diagnostics.add({distribution.name.span,
+                     fmt::format("'{}' has no density", distribution.name.text),
                      {"add log_density(x) = ..."}});
   }
 }
@@ -92,7 +105,8 @@ void check_file(const std::vector<Statement>& statements, bool is_model, Diagnos
                    {Kind::Axis, Kind::Data, Kind::Option, Kind::Let, Kind::Latent, Kind::Param, Kind::Observe,
                     Kind::Target, Kind::Guide, Kind::Init},
                    "move it out of the block"};
-  Block top{"in an imported file", {Kind::Import, Kind::Def, Kind::Distribution},
+  Block top{"in an imported file",
+            {Kind::Import, Kind::Def, Kind::Distribution},
             "an imported file holds def, distribution and import"};
   if (is_model) {
     top = {"outside a def", top.allowed, ""};
@@ -108,13 +122,15 @@ void check_file(const std::vector<Statement>& statements, bool is_model, Diagnos
   }
 }
 
-void index_definitions(const std::vector<Statement>& statements, Definitions& definitions, Diagnostics& diagnostics) {
+void index_definitions(const std::vector<Statement>& statements, Definitions& definitions,
+                       Diagnostics& diagnostics) {
   for (const Statement& statement : statements) {
     if (statement.kind != Kind::Def && statement.kind != Kind::Distribution) continue;
     const auto [earlier, added] = definitions.emplace(statement.name.text, &statement);
     if (!added) {
       diagnostics.add({statement.name.span,
-                       fmt::format("'{}' is already defined at {}", statement.name.text, place_of(earlier->second->name.span)),
+                       fmt::format("'{}' is already defined at {}", statement.name.text,
+                                   place_of(earlier->second->name.span)),
                        {}});
     }
   }
@@ -135,10 +151,12 @@ Program parse_program(const Sources& sources) {
   diagnostics.raise_if_any();
   for (std::size_t i = 0; i < program.files.size(); ++i) {
     check_file(program.trees[i], i == 0, diagnostics);
-    index_definitions(program.trees[i], program.files[i].library ? program.library : program.own, diagnostics);
+    index_definitions(program.trees[i], program.files[i].library ? program.library : program.own,
+                      diagnostics);
     for (const Statement& statement : program.trees[i]) {
       if (statement.kind == Kind::Import && !sources.files.contains(import_path(statement))) {
-        diagnostics.add({statement.name.span, fmt::format("cannot read '{}'", import_path(statement)),
+        diagnostics.add({statement.name.span,
+                         fmt::format("cannot read '{}'", import_path(statement)),
                          {"the path is relative to the file that imports it"}});
       }
     }

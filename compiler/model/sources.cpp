@@ -32,7 +32,8 @@ std::optional<std::string> read_source(const std::string& path) {
   if (stream.bad()) return std::nullopt;
   text.resize(static_cast<std::size_t>(stream.gcount()));
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.size() <= limits::source_bytes && text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  if (text.size() <= limits::source_bytes && text.starts_with(byte_order_mark))
+    text.erase(0, byte_order_mark.size());
   return text;
 }
 
@@ -47,10 +48,14 @@ void follow_imports(Sources& sources, std::vector<std::string>& chain) {
     const std::string path = import_path(statement);
     chain.push_back(path);
     if (std::ranges::count(chain, path) > 1) {
-      diagnostics.add({statement.name.span, "these files import each other", {fmt::format("{}", fmt::join(chain, " -> "))}});
+      diagnostics.add({statement.name.span,
+                       "these files import each other",
+                       {fmt::format("{}", fmt::join(chain, " -> "))}});
     } else if (!sources.files.contains(path)) {
       if (sources.files.size() > limits::imported_files) {
-        diagnostics.add({statement.name.span, fmt::format("a model may import {} files at most", limits::imported_files), {}});
+        diagnostics.add({statement.name.span,
+                         fmt::format("a model may import {} files at most", limits::imported_files),
+                         {}});
       } else if (const auto text = read_source(path)) {
         sources.files[path] = *text;
         follow_imports(sources, chain);
@@ -67,8 +72,9 @@ void follow_imports(Sources& sources, std::vector<std::string>& chain) {
     if (file.first.starts_with("models/")) names.push_back(std::filesystem::path(file.first).stem().string());
   }
   const std::string near = suggestion(std::filesystem::path(model).stem().string(), names);
-  throw UserError(fmt::format("'{}' is neither a file that can be read nor a built-in model\n  {}", model,
-                              near.empty() ? fmt::format("the built-in models are {}", fmt::join(names, ", ")) : near));
+  throw UserError(
+      fmt::format("'{}' is neither a file that can be read nor a built-in model\n  {}", model,
+                  near.empty() ? fmt::format("the built-in models are {}", fmt::join(names, ", ")) : near));
 }
 
 void collect_names(const Expression& expression, std::set<std::string>& names) {
@@ -86,7 +92,8 @@ std::string observed_data(const Statement& each) {
   for (auto statement = each.body.rbegin(); statement != each.body.rend(); ++statement) {
     if (observes && !needed.contains(statement->name.text)) continue;
     if (statement->kind == Statement::Kind::Let) collect_names(statement->values[0], needed);
-    if (statement->kind == Statement::Kind::Data && (best == nullptr || statement->axes.size() >= best->axes.size())) {
+    if (statement->kind == Statement::Kind::Data &&
+        (best == nullptr || statement->axes.size() >= best->axes.size())) {
       best = &*statement;
     }
   }

@@ -61,7 +61,9 @@ class Builder {
     return {file_, first->getStartIndex(), last->getStopIndex() + 1};
   }
 
-  Name name(antlr4::Token* token) const { return {std::string(span(token, token).text()), span(token, token)}; }
+  Name name(antlr4::Token* token) const {
+    return {std::string(span(token, token).text()), span(token, token)};
+  }
 
   Name name(antlr4::ParserRuleContext* context) const {
     Name result{"", span(context->start, context->stop)};
@@ -206,11 +208,13 @@ class Builder {
 
 }  // namespace
 
-std::vector<Statement> build_tree(Parser::LinesContext* lines, const SourceFile& file, Diagnostics& diagnostics) {
+std::vector<Statement> build_tree(Parser::LinesContext* lines, const SourceFile& file,
+                                  Diagnostics& diagnostics) {
   return Builder(file, diagnostics).lines(lines);
 }
 
-Expression build_tree(Parser::ExpressionContext* expression, const SourceFile& file, Diagnostics& diagnostics) {
+Expression build_tree(Parser::ExpressionContext* expression, const SourceFile& file,
+                      Diagnostics& diagnostics) {
   return Builder(file, diagnostics).expression(expression);
 }
 

@@ -13,8 +13,8 @@ namespace famc {
 namespace {
 
 std::size_t count_characters(std::string_view utf8) {
-  return static_cast<std::size_t>(
-      std::ranges::count_if(utf8, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }));
+  return static_cast<std::size_t>(std::ranges::count_if(
+      utf8, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }));
 }
 
 std::size_t line_number(Span span) {
@@ -39,10 +39,11 @@ std::string render(const Diagnostic& fault) {
   std::string line(text.substr(begin, end - begin));
   std::ranges::replace_if(line, [](unsigned char byte) { return std::iscntrl(byte) != 0; }, ' ');
   const std::size_t marked = count_characters(text.substr(at, std::min(fault.span.end, end) - at));
-  std::string result = fmt::format("{}:{}: error: {}\n  {}\n  {}^{}", place_of(fault.span),
-                                   count_characters(text.substr(line_begin, at - line_begin)) + 1, fault.message,
-                                   line, std::string(count_characters(text.substr(begin, at - begin)), ' '),
-                                   std::string(std::max<std::size_t>(marked, 1) - 1, '~'));
+  std::string result =
+      fmt::format("{}:{}: error: {}\n  {}\n  {}^{}", place_of(fault.span),
+                  count_characters(text.substr(line_begin, at - line_begin)) + 1, fault.message, line,
+                  std::string(count_characters(text.substr(begin, at - begin)), ' '),
+                  std::string(std::max<std::size_t>(marked, 1) - 1, '~'));
   for (const std::string& hint : fault.hints) {
     if (!hint.empty()) result += "\n  " + hint;
   }
@@ -52,7 +53,8 @@ std::string render(const Diagnostic& fault) {
 /// Insertions, deletions, substitutions and swaps of neighbours, ignoring case.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   const auto same = [&](std::size_t i, std::size_t j) {
-    return std::tolower(static_cast<unsigned char>(a[i - 1])) == std::tolower(static_cast<unsigned char>(b[j - 1]));
+    return std::tolower(static_cast<unsigned char>(a[i - 1])) ==
+           std::tolower(static_cast<unsigned char>(b[j - 1]));
   };
   std::vector cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
   for (std::size_t i = 0; i <= a.size(); ++i) {
@@ -61,7 +63,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
         cost[i][j] = i + j;
         continue;
       }
-      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (same(i, j) ? 0 : 1)});
+      cost[i][j] =
+          std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (same(i, j) ? 0 : 1)});
       if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) {
         cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
       }

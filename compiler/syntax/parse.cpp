@@ -34,7 +34,8 @@ std::vector<Lexeme> tokenise(const SourceFile& file, std::size_t begin) {
   lexer.removeErrorListeners();
   std::vector<Lexeme> result;
   for (const auto& token : lexer.getAllTokens()) {
-    result.push_back({token->getType(), {&file, begin + token->getStartIndex(), begin + token->getStopIndex() + 1}});
+    result.push_back(
+        {token->getType(), {&file, begin + token->getStartIndex(), begin + token->getStopIndex() + 1}});
   }
   result.push_back({Parser::EOF, {&file, file.text.size(), file.text.size()}});
   return result;
@@ -42,8 +43,9 @@ std::vector<Lexeme> tokenise(const SourceFile& file, std::size_t begin) {
 
 /// Pairs the brackets and removes the line ends inside round and square ones. False if they nest too deeply.
 bool join_lines(std::vector<Lexeme>& tokens, Diagnostics& diagnostics) {
-  static const std::map<std::size_t, std::size_t> opener_of = {
-      {Parser::RPAREN, Parser::LPAREN}, {Parser::RBRACKET, Parser::LBRACKET}, {Parser::RBRACE, Parser::LBRACE}};
+  static const std::map<std::size_t, std::size_t> opener_of = {{Parser::RPAREN, Parser::LPAREN},
+                                                               {Parser::RBRACKET, Parser::LBRACKET},
+                                                               {Parser::RBRACE, Parser::LBRACE}};
   std::vector<std::size_t> open;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     const std::size_t type = tokens[i].type;
@@ -54,7 +56,8 @@ bool join_lines(std::vector<Lexeme>& tokens, Diagnostics& diagnostics) {
       tokens[i].unclosed = true;
       open.push_back(i);
       if (open.size() > limits::bracket_depth) {
-        diagnostics.add({tokens[i].span, fmt::format("brackets may nest {} deep at most", limits::bracket_depth), {}});
+        diagnostics.add(
+            {tokens[i].span, fmt::format("brackets may nest {} deep at most", limits::bracket_depth), {}});
         return false;
       }
     } else if (opener_of.contains(type) && !open.empty() && tokens[open.back()].type == opener_of.at(type)) {
@@ -74,9 +77,10 @@ bool lines_are_short(const std::vector<Lexeme>& tokens, Diagnostics& diagnostics
   for (const Lexeme& token : tokens) {
     length = token.type == Parser::NEWLINE ? 0 : length + 1;
     if (length > limits::line_tokens) {
-      diagnostics.add({token.span,
-                       fmt::format("a statement may have {} names, numbers and signs at most", limits::line_tokens),
-                       {"name its parts with 'let'"}});
+      diagnostics.add(
+          {token.span,
+           fmt::format("a statement may have {} names, numbers and signs at most", limits::line_tokens),
+           {"name its parts with 'let'"}});
       return false;
     }
   }
@@ -121,7 +125,8 @@ auto with_parser(const std::vector<Lexeme>& tokens, Rule rule) {
   Parser parser(&stream);
   parser.removeErrorListeners();
   parser.setErrorHandler(std::make_shared<StopAtFault>());
-  parser.getInterpreter<antlr4::atn::ParserATNSimulator>()->setPredictionMode(antlr4::atn::PredictionMode::SLL);
+  parser.getInterpreter<antlr4::atn::ParserATNSimulator>()->setPredictionMode(
+      antlr4::atn::PredictionMode::SLL);
   return rule(parser);
 }
 
@@ -143,11 +148,19 @@ std::pair<std::size_t, std::size_t> statement_around(const std::vector<Lexeme>& 
 
 std::string describe_expected(const antlr4::misc::IntervalSet& expected) {
   static const std::vector<std::pair<std::size_t, const char*>> words = {
-      {Parser::NUMBER, "a value"},  {Parser::NAME, "a name"},    {Parser::STRING, "a path in double quotes"},
-      {Parser::TILDE, "'~'"},       {Parser::ASSIGN, "'='"},     {Parser::PLUS_ASSIGN, "'+='"},
-      {Parser::LPAREN, "'('"},      {Parser::RPAREN, "',' or ')'"}, {Parser::RBRACKET, "',' or ']'"},
-      {Parser::LBRACE, "'{'"},      {Parser::ON, "'on' and a support"}};
-  const auto found = std::ranges::find_if(words, [&](const auto& word) { return expected.contains(word.first); });
+      {Parser::NUMBER, "a value"},
+      {Parser::NAME, "a name"},
+      {Parser::STRING, "a path in double quotes"},
+      {Parser::TILDE, "'~'"},
+      {Parser::ASSIGN, "'='"},
+      {Parser::PLUS_ASSIGN, "'+='"},
+      {Parser::LPAREN, "'('"},
+      {Parser::RPAREN, "',' or ')'"},
+      {Parser::RBRACKET, "',' or ']'"},
+      {Parser::LBRACE, "'{'"},
+      {Parser::ON, "'on' and a support"}};
+  const auto found =
+      std::ranges::find_if(words, [&](const auto& word) { return expected.contains(word.first); });
   return found == words.end() ? "the end of the line" : found->second;
 }
 
@@ -191,16 +204,18 @@ Diagnostic describe(const SyntaxFault& fault, const std::vector<Lexeme>& tokens,
   const bool at_end = found.type == Parser::NEWLINE || found.type == Parser::EOF;
   const std::size_t earliest = found.type == Parser::EOF ? 0 : first;
   for (std::size_t i = fault.token; (at_end || found.type == Parser::RBRACE) && i-- > earliest;) {
-    if (tokens[i].unclosed) return {tokens[i].span, fmt::format("this '{}' is never closed", tokens[i].span.text()), {}};
+    if (tokens[i].unclosed)
+      return {tokens[i].span, fmt::format("this '{}' is never closed", tokens[i].span.text()), {}};
   }
   const std::string what = at_end ? "the line ends" : fmt::format("found '{}'", found.span.text());
-  const bool starts_line = in_statement && first == fault.token && (first == 0 || tokens[first - 1].type != Parser::RBRACE);
+  const bool starts_line =
+      in_statement && first == fault.token && (first == 0 || tokens[first - 1].type != Parser::RBRACE);
   const std::string expected = starts_line ? "a statement" : describe_expected(fault.expected);
   Diagnostic result{found.span, fmt::format("expected {}, but {}", expected, what), {}};
   if (found.type == Parser::STAR && fault.token > 0 && tokens[fault.token - 1].type == Parser::STAR) {
     result.hints = {"a power is written x^2"};
-  } else if (in_statement && ((at_end && expected == "a value") || (starts_line && found.type >= Parser::PLUS &&
-                                                                    found.type <= Parser::CARET))) {
+  } else if (in_statement && ((at_end && expected == "a value") ||
+                              (starts_line && found.type >= Parser::PLUS && found.type <= Parser::CARET))) {
     result.hints = {"a statement continues on the next line only inside brackets"};
   } else if (in_statement) {
     result.hints = {describe_form(tokens[first].span.text())};
@@ -212,7 +227,8 @@ Diagnostic describe(const SyntaxFault& fault, const std::vector<Lexeme>& tokens,
 
 std::vector<Statement> parse_file(const SourceFile& file, Diagnostics& diagnostics) {
   if (file.text.size() > limits::source_bytes) {
-    diagnostics.add({{&file, 0, 0}, fmt::format("a model file may have {} bytes at most", limits::source_bytes), {}});
+    diagnostics.add(
+        {{&file, 0, 0}, fmt::format("a model file may have {} bytes at most", limits::source_bytes), {}});
     return {};
   }
   std::vector<Lexeme> tokens = tokenise(file, 0);
@@ -220,23 +236,27 @@ std::vector<Statement> parse_file(const SourceFile& file, Diagnostics& diagnosti
   // Leaving a faulty statement out and starting again finds the next fault with none that merely follows.
   for (std::size_t attempt = 0; attempt < limits::reported_errors; ++attempt) {
     try {
-      return with_parser(tokens, [&](Parser& parser) { return build_tree(parser.file()->lines(), file, diagnostics); });
+      return with_parser(
+          tokens, [&](Parser& parser) { return build_tree(parser.file()->lines(), file, diagnostics); });
     } catch (const SyntaxFault& fault) {
       diagnostics.add(describe(fault, tokens, true));
       const auto [begin, end] = statement_around(tokens, fault.token);
       if (begin == end) break;
-      tokens.erase(tokens.begin() + static_cast<std::ptrdiff_t>(begin), tokens.begin() + static_cast<std::ptrdiff_t>(end));
+      tokens.erase(tokens.begin() + static_cast<std::ptrdiff_t>(begin),
+                   tokens.begin() + static_cast<std::ptrdiff_t>(end));
     }
   }
   return {};
 }
 
-std::optional<Expression> parse_expression(const SourceFile& file, std::size_t begin, Diagnostics& diagnostics) {
+std::optional<Expression> parse_expression(const SourceFile& file, std::size_t begin,
+                                           Diagnostics& diagnostics) {
   std::vector<Lexeme> tokens = tokenise(file, begin);
   if (!join_lines(tokens, diagnostics) || !lines_are_short(tokens, diagnostics)) return std::nullopt;
   try {
-    return with_parser(tokens,
-                       [&](Parser& parser) { return build_tree(parser.setting()->expression(), file, diagnostics); });
+    return with_parser(tokens, [&](Parser& parser) {
+      return build_tree(parser.setting()->expression(), file, diagnostics);
+    });
   } catch (const SyntaxFault& fault) {
     diagnostics.add(describe(fault, tokens, false));
     return std::nullopt;

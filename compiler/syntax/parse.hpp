@@ -12,6 +12,7 @@ namespace famc {
 std::vector<Statement> parse_file(const SourceFile& file, Diagnostics& diagnostics);
 
 /// The one expression that runs from the byte `begin` to the end of `file`.
-std::optional<Expression> parse_expression(const SourceFile& file, std::size_t begin, Diagnostics& diagnostics);
+std::optional<Expression> parse_expression(const SourceFile& file, std::size_t begin,
+                                           Diagnostics& diagnostics);
 
 }  // namespace famc

@@ -1,0 +1,28 @@
+#pragma once
+
+// Calls of defs and distributions.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/model/context.hpp"
+
+namespace famc {
+
+/// The def, distribution or built-in function of this name, as seen from the file that the name is in.
+std::optional<Function> find_function(Context& context, const Name& name);
+std::vector<std::string> function_names(const Context& context);
+
+Value evaluate_call(Context& context, Scope& scope, const Expression& call);
+
+/// What the right of a `~` comes to: a distribution, or a number. Variables declared on the way become
+/// members of `owner`.
+Value expand_prior(Context& context, Scope& scope, const Expression& prior, const Symbol& owner);
+
+Masked log_density(Context& context, Distribution distribution, const Masked& x);
+/// The `mean` or the `draw`, if the distribution has it.
+std::optional<Masked> evaluate_property(Context& context, Distribution distribution, const std::string& name);
+Support support_of(Distribution distribution);
+
+}  // namespace famc

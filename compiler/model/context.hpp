@@ -1,0 +1,137 @@
+#pragma once
+
+// What the stages of elaboration share: values, scopes, and the way that faults are raised.
+
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/model/masked.hpp"
+#include "compiler/model/model.hpp"
+#include "compiler/model/program.hpp"
+#include "compiler/syntax/diagnostics.hpp"
+
+namespace famc {
+
+struct Call;
+
+/// A def, a distribution or a built-in function that still lacks arguments.
+struct Function {
+  const Call* call = nullptr;
+};
+
+/// A distribution with all of its arguments.
+struct Distribution {
+  const Call* call = nullptr;
+};
+
+/// A call of a def that declares variables. It is expanded afresh at each `~`.
+struct Prior {
+  const Call* call = nullptr;
+};
+
+using Value = std::variant<Masked, Axis, Function, Distribution, Prior>;
+
+struct Argument {
+  Value value;
+  Span span;
+};
+
+struct Call {
+  std::string name;
+  const Statement* definition = nullptr;  ///< null for a built-in function
+  std::map<std::string, Argument> arguments;
+  Span span;
+};
+
+struct Scope;
+
+struct Symbol {
+  std::string path;  ///< the full name, as in `drugs.w.local`
+  Span declared;
+  /// Empty while it is deferred, and for good if its statement had a fault.
+  std::optional<Value> value;
+  /// An option, or a distribution's `let`, is evaluated in `home` when it is first needed.
+  const Expression* deferred = nullptr;
+  Scope* home = nullptr;
+  bool evaluating = false;
+  std::vector<Axis> axes;  ///< in declared order
+  int variable = -1;       ///< the index in `Model::variables`
+};
+
+struct Scope {
+  Scope* parent = nullptr;
+  std::map<std::string, Symbol*> symbols;
+  /// Starts the full names of what is declared here. Without one, nothing here is seen from outside.
+  std::optional<std::string> prefix;
+  std::string definition;                       ///< the def that this is the body of, if any
+  std::optional<std::vector<Axis>> owner_axes;  ///< what `...` stands for
+  bool drawing = false;                         ///< inside `draw`, where noise may be asked for
+};
+
+/// One `--set NAME=VALUE`.
+struct Setting {
+  Name name;
+  Expression value;
+};
+
+/// Ends the present statement. The fault has been recorded already.
+struct Abandoned : std::exception {};
+
+struct Context {
+  const Program* program = nullptr;
+  const std::vector<Setting>* settings = nullptr;
+  std::set<std::string> observed;  ///< the inputs that may have missing entries
+
+  Model model;
+  Diagnostics diagnostics;
+  Scope top;
+  std::deque<Symbol> symbols;
+  std::deque<Call> calls;
+  std::map<std::string, Symbol*> by_path;
+  std::set<std::string> settable;       ///< every name that `--set` could have used
+  std::map<Node, Diagnostic> steps;     ///< comparisons on latents, each with what to say if it is optimised
+  std::vector<const Call*> call_stack;  ///< the calls being expanded, outermost first
+  Span statement;                       ///< the statement of the user's model that is being expanded
+
+  int depth = 0;
+  std::size_t work = 0;
+  std::map<Node, int> node_depths;
+
+  Graph& graph() const { return *model.graph; }
+};
+
+/// `span` itself, or if that is in the standard library, the user's text that led there.
+Span blame(const Context& context, Span span);
+
+Diagnostic diagnose(const Context& context, Span span, std::string message, std::string hint);
+
+/// Records a fault and throws `Abandoned`.
+[[noreturn]] void fail(Context& context, Span span, std::string message, std::string hint = "");
+
+/// Adds a symbol that has no value yet.
+Symbol& declare(Context& context, Scope& scope, const Name& name);
+/// Null if there is none. `name` may be dotted.
+Symbol* find_symbol(const Context& context, const Scope& scope, const std::string& name);
+/// Fails, with a suggestion, if there is none.
+Symbol& resolve(Context& context, const Scope& scope, const Name& name);
+std::vector<std::string> visible_names(const Context& context, const Scope& scope);
+
+/// "a number", "an axis" and so on.
+std::string describe(const Value& value);
+/// "[cell, gene]"
+std::string bracketed(const Graph& graph, const std::vector<Axis>& axes);
+
+Masked as_number(Context& context, const Value& value, Span span);
+Axis as_axis(Context& context, const Value& value, Span span);
+
+/// Whether `value` may be given where `support` is asked for. The ends of the unit interval may.
+bool allows(Support support, double value);
+
+}  // namespace famc

@@ -1,0 +1,201 @@
+#include "compiler/model/functions.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "compiler/model/calls.hpp"
+#include "compiler/model/expressions.hpp"
+
+namespace famc {
+namespace {
+
+using Nodes = std::vector<Node>;
+
+struct Elementwise {
+  const char* parameters;
+  Node (*build)(const Nodes&);
+};
+
+template <Op op>
+Node plain(const Nodes& operands) {
+  return famc::apply(op, operands);
+}
+
+const std::map<std::string, Elementwise>& elementwise() {
+  static const std::map<std::string, Elementwise> table = {
+      {"exp", {"x", plain<Op::Exp>}},
+      {"expm1", {"x", plain<Op::Expm1>}},
+      {"log", {"x", plain<Op::Log>}},
+      {"log1p", {"x", plain<Op::Log1p>}},
+      {"abs", {"x", plain<Op::Abs>}},
+      {"sin", {"x", plain<Op::Sin>}},
+      {"cos", {"x", plain<Op::Cos>}},
+      {"tanh", {"x", plain<Op::Tanh>}},
+      {"sigmoid", {"x", plain<Op::Sigmoid>}},
+      {"logit", {"x", plain<Op::Logit>}},
+      {"softplus", {"x", plain<Op::Softplus>}},
+      {"lgamma", {"x", plain<Op::Lgamma>}},
+      {"min", {"a, b", plain<Op::Min>}},
+      {"max", {"a, b", plain<Op::Max>}},
+      {"logaddexp", {"a, b", plain<Op::LogAddExp>}},
+      {"log_rising", {"a, b", plain<Op::LogRising>}},
+      {"sqrt", {"x", [](const Nodes& x) { return sqrt(x[0]); }}},
+      {"relu", {"x", [](const Nodes& x) { return max(x[0], 0); }}},
+      {"clip", {"x, low, high", [](const Nodes& x) { return min(max(x[0], x[1]), x[2]); }}},
+  };
+  return table;
+}
+
+/// One call of a built-in function.
+struct Site {
+  Context& context;
+  Scope& scope;
+  const std::string& name;
+  const Expression& call;
+
+  Value value(std::size_t i) const { return evaluate(context, scope, call.operands[i]); }
+  Masked number(std::size_t i) const { return evaluate_number(context, scope, call.operands[i]); }
+
+  void expect(std::string_view parameters) const {
+    const auto count =
+        parameters.empty() ? 0 : static_cast<std::size_t>(std::ranges::count(parameters, ',')) + 1;
+    if (call.operands.size() == count) return;
+    fail(context, call.span,
+         fmt::format("'{}' takes {} argument{}, not {}", name, count, count == 1 ? "" : "s",
+                     call.operands.size()),
+         fmt::format("write {}({})", name, parameters));
+  }
+
+  Distribution distribution(const Value& first) const {
+    if (const auto* found = std::get_if<Distribution>(&first)) return *found;
+    fail(context, call.operands[0].span,
+         fmt::format("expected a distribution, but this is {}", describe(first)));
+  }
+
+  Masked property(const Value& first) const {
+    const Distribution of = distribution(first);
+    if (const auto result = evaluate_property(context, of, name)) return *result;
+    fail(context, call.operands[0].span, fmt::format("'{}' has no {}", of.call->name, name),
+         fmt::format("add {} = ... to its definition", name));
+  }
+
+  void expect_draw() const {
+    if (!scope.drawing)
+      fail(context, call.span, fmt::format("'{}' may be called only in a distribution's draw", name));
+  }
+};
+
+Value call_elementwise(const Site& site) {
+  const Elementwise& function = elementwise().at(site.name);
+  site.expect(function.parameters);
+  Masked result;
+  Nodes operands;
+  for (std::size_t i = 0; i < site.call.operands.size(); ++i) {
+    Masked operand = site.number(i);
+    operands.push_back(operand.node);
+    result.masks.merge(operand.masks);
+  }
+  result.node = function.build(operands);
+  return result;
+}
+
+/// A constant condition expands one branch alone, which lets an option choose a prior and a def stop
+/// recursing.
+Value call_where(const Site& site) {
+  site.expect("condition, if_true, if_false");
+  Masked result = site.number(0);
+  if (result.node->op == Op::Constant) return site.value(result.node->is(0) ? 2 : 1);
+  Masked a = site.number(1);
+  Masked b = site.number(2);
+  result.node = where(result.node, a.node, b.node);
+  result.masks.merge(a.masks);
+  result.masks.merge(b.masks);
+  return result;
+}
+
+Value call_reduction(const Site& site) {
+  const std::vector<Expression>& operands = site.call.operands;
+  if (site.name == "mean" && operands.size() == 1) {
+    if (const Value only = site.value(0); std::holds_alternative<Distribution>(only))
+      return site.property(only);
+  }
+  if (operands.size() < 2) site.expect("axis, value");
+  Axes over;
+  for (std::size_t i = 0; i + 1 < operands.size(); ++i) {
+    const Value axis = site.value(i);
+    if (!std::holds_alternative<Axis>(axis)) {
+      fail(site.context, operands[i].span, fmt::format("expected an axis, but this is {}", describe(axis)),
+           fmt::format("the axis comes first: {}(axis, value)", site.name));
+    }
+    over = over | Axes{std::get<Axis>(axis)};
+  }
+  const Masked operand = site.number(operands.size() - 1);
+  if (site.name == "sum") return masked_sum(over, operand);
+  return site.name == "mean" ? masked_mean(over, operand) : masked_sd(over, operand);
+}
+
+Value call_seen(const Site& site) {
+  site.expect("data");
+  return Masked{presence(site.number(0)), {}};
+}
+
+Value call_log_density(const Site& site) {
+  site.expect("distribution, x");
+  const Distribution distribution = site.distribution(site.value(0));
+  return log_density(site.context, distribution, site.number(1));
+}
+
+Value call_draw(const Site& site) {
+  site.expect_draw();
+  site.expect("distribution");
+  return site.property(site.value(0));
+}
+
+/// A draw gives a latent its typical value, so each noise stands at its centre. For gamma that is the mean,
+/// which is the mode on the log scale: the median of a vague shape is 1e-30.
+Value call_noise(const Site& site) {
+  site.expect_draw();
+  if (site.name == "gamma" || site.name == "poisson") {
+    site.expect(site.name == "gamma" ? "shape" : "rate");
+    return site.number(0);
+  }
+  site.expect("");
+  return Masked{site.context.graph().constant(site.name == "uniform" ? 0.5 : 0), {}};
+}
+
+using Handler = Value (*)(const Site&);
+
+const std::map<std::string, Handler>& handlers() {
+  static const std::map<std::string, Handler> table = [] {
+    std::map<std::string, Handler> all = {
+        {"where", call_where},  {"sum", call_reduction}, {"mean", call_reduction},
+        {"sd", call_reduction}, {"seen", call_seen},     {"log_density", call_log_density},
+        {"draw", call_draw},    {"uniform", call_noise}, {"normal", call_noise},
+        {"gamma", call_noise},  {"poisson", call_noise}};
+    for (const auto& entry : elementwise()) all[entry.first] = call_elementwise;
+    return all;
+  }();
+  return table;
+}
+
+}  // namespace
+
+std::vector<std::string> builtin_function_names() {
+  std::vector<std::string> names;
+  for (const auto& entry : handlers()) names.push_back(entry.first);
+  return names;
+}
+
+bool is_builtin_function(const std::string& name) { return handlers().contains(name); }
+
+Value call_builtin(Context& context, Scope& scope, const std::string& name, const Expression& call) {
+  for (const Name& label : call.labels) {
+    if (!label.text.empty())
+      fail(context, label.span, fmt::format("'{}' takes its arguments in order, without names", name));
+  }
+  return handlers().at(name)({context, scope, name, call});
+}
+
+}  // namespace famc

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/model/context.hpp"
+
+namespace famc {
+
+/// Adds what one statement declares to the scope and to the model. `each` is the caller's to expand.
+void execute(Context& context, Scope& scope, const Statement& statement);
+
+/// The axes in a statement's brackets, in order.
+std::vector<Axis> declared_axes(Context& context, Scope& scope, const Statement& statement);
+
+/// Fails if `node`, which is called `what`, varies along an axis that `owner` lacks.
+void check_axes(Context& context, Node node, Span span, const std::string& what, const Symbol& owner);
+
+/// Gives the symbol its value and makes it exportable.
+void publish(Context& context, Symbol& symbol, const Masked& value);
+
+}  // namespace famc
