@@ -1,0 +1,219 @@
+#include <fmt/format.h>
+#include <highfive/highfive.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "compiler/error.hpp"
+#include "runtime/store/layout.hpp"
+#include "runtime/store/saved_fit.hpp"
+
+namespace famc {
+
+namespace {
+
+using HighFive::Group;
+
+struct Damaged : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Compiled kernels trust their arrays' sizes and indices, so each is checked on the way in.
+void expect(bool holds, const Group& group) {
+  if (!holds) throw Damaged(group.getPath() + " does not match the model");
+}
+
+template <class Value>
+void get(const Group& group, const std::string& name, Value& value) {
+  group.getAttribute(name).read(value);
+}
+
+template <class Value>
+void get(const Group& group, const std::string& name, std::optional<Value>& value) {
+  if (group.hasAttribute(name)) get(group, name, value.emplace());
+}
+
+/// A list that was left out is empty.
+template <class Value>
+std::vector<Value> list(const Group& group, const std::string& name) {
+  if (!group.exist(name)) return {};
+  return group.getDataSet(name).read<std::vector<Value>>();
+}
+
+std::size_t volume(const std::vector<std::size_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
+}
+
+std::vector<float> entries(const Group& group, const std::string& name,
+                           const std::vector<std::size_t>& shape) {
+  if (!group.exist(name)) return {};
+  const HighFive::DataSet dataset = group.getDataSet(name);
+  expect(dataset.getDimensions() == shape, group);
+  std::vector<float> values(volume(shape));
+  dataset.read_raw(values.data());
+  return values;
+}
+
+template <class Index>
+bool all_below(const std::vector<Index>& indices, std::size_t end) {
+  return std::ranges::all_of(indices, [&](Index index) { return static_cast<std::size_t>(index) < end; });
+}
+
+std::vector<std::pair<std::string, std::string>> read_pairs(const Group& group) {
+  const auto names = list<std::string>(group, "names");
+  const auto values = list<std::string>(group, "values");
+  expect(names.size() == values.size(), group);
+  std::vector<std::pair<std::string, std::string>> pairs(names.size());
+  for (std::size_t index = 0; index < names.size(); ++index) pairs[index] = {names[index], values[index]};
+  return pairs;
+}
+
+void read_model(const Group& group, Problem& problem) {
+  get(group, "main", problem.sources.main);
+  for (auto& file : read_pairs(group.getGroup("sources"))) problem.sources.files.insert(std::move(file));
+  expect(problem.sources.files.contains(problem.sources.main), group);
+  problem.choices.settings = read_pairs(group.getGroup("settings"));
+  const Group instances = group.getGroup("instances");
+  for (const std::string& block : instances.listObjectNames()) {
+    problem.choices.instances[block] = list<std::string>(instances, block);
+  }
+  problem.model = elaborate(problem.sources, problem.choices);
+}
+
+SparseRows read_sparse(const Group& group, const std::vector<std::size_t>& shape) {
+  SparseRows rows{list<std::int64_t>(group, "offsets"), list<std::int32_t>(group, "columns"),
+                  list<float>(group, "values")};
+  expect(shape.size() == 2 && rows.offsets.size() == shape[0] + 1 && rows.offsets.front() == 0 &&
+             std::ranges::is_sorted(rows.offsets) &&
+             std::cmp_equal(rows.offsets.back(), rows.values.size()) &&
+             rows.columns.size() == rows.values.size() && all_below(rows.columns, shape[1]),
+         group);
+  return rows;
+}
+
+Array read_array(const Group& group, const Input& input, const Dataset& data, const Graph& graph) {
+  const auto size = [&](Axis axis) { return data.labels.at(graph.original(axis)).size(); };
+  std::vector<std::size_t> shape(input.axes.size());
+  std::ranges::transform(input.axes, shape.begin(), size);
+
+  Array array;
+  array.dense = entries(group, "dense", shape);
+  if (group.exist("offsets")) array.sparse = read_sparse(group, shape);
+  array.codes = list<std::int32_t>(group, "codes");
+  if (!array.codes.empty()) {
+    expect(input.label_axis != no_axis && array.codes.size() == volume(shape) &&
+               all_below(array.codes, size(input.label_axis)),
+           group);
+  }
+  expect(!input.used || !array.dense.empty() || array.sparse || !array.codes.empty(), group);
+
+  for (std::size_t axis = 0; group.exist("present_0") && axis < shape.size(); ++axis) {
+    const auto& present =
+        array.missing.present.emplace_back(list<std::uint8_t>(group, "present_" + std::to_string(axis)));
+    expect(present.empty() || present.size() == shape[axis], group);
+  }
+  array.missing.holes = list<std::int64_t>(group, "holes");
+  expect(all_below(array.missing.holes, volume(shape)) && std::ranges::is_sorted(array.missing.holes), group);
+  return array;
+}
+
+void read_data(const Group& root, Problem& problem) {
+  const Graph& graph = *problem.model.graph;
+  const Group labels = root.getGroup("labels");
+  for (Axis axis = 0; axis < problem.model.axis_count; ++axis) {
+    problem.data.labels.push_back(list<std::string>(labels, link_name(graph.axes[axis].name)));
+  }
+  for (const Input& input : problem.model.inputs) {
+    const Group group = root.getGroup("data/" + link_name(input.name));
+    problem.data.arrays.push_back(read_array(group, input, problem.data, graph));
+  }
+  set_axis_sizes(problem.model, problem.data);
+}
+
+Posterior read_posterior(const Group& parent, const Model& model) {
+  Posterior posterior;
+  for (const Variable& variable : model.variables) {
+    const Group group = parent.getGroup(link_name(variable.name));
+    const std::vector<std::size_t> shape = shape_of(*model.graph, variable.axes);
+    posterior.push_back({entries(group, "location", shape), entries(group, "log_scale", shape),
+                         entries(group, "gate_logit", shape)});
+    const GuideValues& guide = posterior.back();
+    expect(!guide.location.empty() && guide.log_scale.empty() == (variable.guide == Guide::Point) &&
+               guide.gate_logit.empty() != (variable.guide == Guide::SpikeSlab),
+           group);
+  }
+  return posterior;
+}
+
+std::vector<TracePoint> read_trace(const Group& group) {
+  const auto steps = list<std::int64_t>(group, "step");
+  const auto objectives = list<double>(group, "objective");
+  const auto rates = list<double>(group, "rate");
+  expect(objectives.size() == steps.size() && rates.size() == steps.size(), group);
+  std::vector<TracePoint> trace(steps.size());
+  for (std::size_t at = 0; at < steps.size(); ++at) trace[at] = {steps[at], objectives[at], rates[at]};
+  return trace;
+}
+
+Status read_status(const Group& root) {
+  const auto name = root.getAttribute("status").read<std::string>();
+  for (const Status status : {Status::Converged, Status::MaxSteps, Status::Diverged, Status::Interrupted}) {
+    if (name == status_name(status)) return status;
+  }
+  throw Damaged("its status is unknown");
+}
+
+void read_state(const Group& optimiser, Fit& fit) {
+  const Group arrays = optimiser.getGroup("arrays");
+  for (const std::string& name : arrays.listObjectNames()) fit.state_arrays[name] = list<float>(arrays, name);
+  const Group numbers = optimiser.getGroup("numbers");
+  for (const std::string& name : numbers.listAttributeNames()) get(numbers, name, fit.state_numbers[name]);
+}
+
+SavedFit read_all(const Group& root, const std::filesystem::path& path, Purpose purpose) {
+  if (!root.hasAttribute("famc_format"))
+    throw UserError(fmt::format("{} was not written by famc", path.string()));
+  SavedFit saved;
+  get(root, "famc_version", saved.famc_version);
+  if (const int format = root.getAttribute("famc_format").read<int>(); format > format_version) {
+    throw UserError(
+        fmt::format("{} has format {}, from famc {}; this famc reads formats up to {}. Use a newer famc",
+                    path.string(), format, saved.famc_version, format_version));
+  }
+  read_model(root.getGroup("model"), saved.problem);
+  read_data(root, saved.problem);
+
+  saved.fit.status = read_status(root);
+  get(root, "failure", saved.fit.failure);
+  for_each_figure(saved.fit, [&](const char* name, auto& value) { get(root, name, value); });
+  saved.fit.trace = read_trace(root.getGroup("trace"));
+
+  const Group optimiser = root.getGroup("optimiser");
+  for_each_option(saved.options, [&](const char* name, auto& value) { get(optimiser, name, value); });
+  const bool resuming = purpose == Purpose::Resume;
+  const Group& holder = resuming && optimiser.exist("posterior") ? optimiser : root;
+  saved.fit.posterior = read_posterior(holder.getGroup("posterior"), saved.problem.model);
+  if (resuming) read_state(optimiser, saved.fit);
+  return saved;
+}
+
+}  // namespace
+
+SavedFit read_fit(const std::filesystem::path& path, Purpose purpose) {
+  const HighFive::SilenceHDF5 silence;
+  const auto refuse = [&](const std::exception& error) {
+    return UserError(
+        fmt::format("cannot read {}, which may be damaged or cut short: {}", path.string(), error.what()));
+  };
+  try {
+    const HighFive::File file(path.string(), HighFive::File::ReadOnly);
+    return read_all(file.getGroup("/"), path, purpose);
+  } catch (const HighFive::Exception& error) {
+    throw refuse(error);
+  } catch (const Damaged& error) {
+    throw refuse(error);
+  }
+}
+
+}  // namespace famc

@@ -1,0 +1,50 @@
+#include "runtime/system/atomic_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+namespace famc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+void flush_to_disk(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  const int error = descriptor < 0 || fdatasync(descriptor) != 0 ? errno : 0;
+  if (descriptor >= 0) close(descriptor);
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
+}
+
+}  // namespace
+
+void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  const fs::path partial = fs::path(path).concat(".partial");
+  try {
+    fs::remove(partial);
+    write(partial);
+    // A power cut must not swap a whole file for an empty one. With nothing to lose, do not wait for the
+    // disk.
+    if (fs::exists(path)) flush_to_disk(partial);
+    fs::rename(partial, path);
+  } catch (...) {
+    std::error_code ignored;
+    fs::remove(partial, ignored);
+    throw;
+  }
+}
+
+void replace_text(const fs::path& path, std::string_view text) {
+  replace_file(path, [&](const fs::path& partial) {
+    std::ofstream file(partial, std::ios::binary);
+    file << text;
+    file.close();
+    if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  });
+}
+
+}  // namespace famc
