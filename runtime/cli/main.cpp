@@ -1,1 +1,59 @@
-int main() { return 0; }
+#include <omp.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <new>
+
+#include "compiler/error.hpp"
+#include "runtime/cli/commands.hpp"
+#include "runtime/cli/console.hpp"
+#include "runtime/system/limits.hpp"
+
+namespace famc {
+
+namespace {
+
+int dispatch(const Arguments& arguments) {
+  // OpenMP's own count follows the affinity mask and OMP_NUM_THREADS, but not a container's quota.
+  const int cores = omp_get_max_threads();
+  omp_set_num_threads(arguments.threads.value_or(std::min(cores, core_quota().value_or(cores))));
+  switch (arguments.command) {
+    case Command::Fit: return run_fit(arguments);
+    case Command::Check: run_check(arguments); break;
+    case Command::Export: run_export(arguments); break;
+    case Command::Predict: run_predict(arguments); break;
+    case Command::Explain: run_explain(arguments); break;
+    case Command::Models: run_models(arguments); break;
+  }
+  return exit_success;
+}
+
+int run(int count, const char* const* words) {
+  try {
+    const std::optional<Arguments> arguments = parse_arguments(count, words);
+    return arguments ? dispatch(*arguments) : exit_success;
+  } catch (const UserError& error) {
+    print_error(error.what());
+    return exit_mistake;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::logic_error& error) {
+    print_error(std::string("a fault in famc itself; please report it: ") + error.what());
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return exit_failure;
+}
+
+}  // namespace
+
+}  // namespace famc
+
+int main(int count, char** words) {
+  const int status = famc::run(count, words);
+  std::cout.flush();
+  // Everything is written. HDF5's exit handler can crash on a file that a full disk kept it from closing.
+  std::_Exit(status);
+}

@@ -1,0 +1,270 @@
+#include "runtime/cli/arguments.hpp"
+
+#include <fmt/format.h>
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "compiler/error.hpp"
+#include "runtime/cli/config.hpp"
+#include "runtime/store/version.hpp"
+
+namespace famc {
+
+namespace {
+
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+/// What needs a second look before it goes into the Arguments.
+struct Words {
+  std::string config;
+  std::vector<std::string> data;
+  std::vector<std::string> settings;
+  std::string device = "auto";
+  std::string statistic = "mean";
+  std::string stage;
+  bool resume = false;
+  bool overwrite = false;
+};
+
+CLI::Validator number(const char* wanted, bool (*holds)(double)) {
+  const auto check = [=](const std::string& text) {
+    double value = 0;
+    const bool good = CLI::detail::lexical_cast(text, value) && std::isfinite(value) && holds(value);
+    return good ? std::string() : fmt::format("expected {}, not '{}'", wanted, text);
+  };
+  return {check, ""};
+}
+
+CLI::Validator counting() {
+  return number("a whole number from 1", [](double x) { return x >= 1 && x == std::floor(x); });
+}
+CLI::Validator positive() {
+  return number("a number above 0", [](double x) { return x > 0; });
+}
+CLI::Validator non_negative() {
+  return number("a number from 0", [](double x) { return x >= 0; });
+}
+CLI::Validator fraction() {
+  return number("a number from 0 to under 1", [](double x) { return x >= 0 && x < 1; });
+}
+
+void add_threads(CLI::App& command, Arguments& arguments) {
+  command.add_option("--threads", arguments.threads, "Default: the cores available. It changes no result")
+      ->type_name("N")
+      ->check(number("a whole number from 1 to 1024", [](double x) { return x >= 1 && x <= 1024; }));
+}
+
+void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
+  const auto repeated = [&](const char* name, std::vector<std::string>& values, const char* type,
+                            const char* help) {
+    command.add_option(name, values, help)->option_text(type)->allow_extra_args(false);
+  };
+  command.add_option("model", arguments.model, "A .fam file, or a name from 'famc models'")->type_name("");
+  repeated("--data", words.data, "NAME=PATH", "Bind an input; PATH:SELECTOR picks a part of the file");
+  repeated("--set", words.settings, "NAME=VALUE", "Change one of the model's options, or an axis's size");
+  repeated("--transpose", arguments.data.transposes, "NAME", "Take this input's columns as its first axis");
+  repeated("--drop-incomplete", arguments.data.drop_incomplete, "AXIS",
+           "Drop the labels that an input lacks");
+  command.add_option("--config", words.config, "Read these settings from a TOML file")
+      ->check(CLI::ExistingFile)
+      ->option_text("FILE");
+  add_threads(command, arguments);
+}
+
+void add_run(CLI::App& command, Arguments& arguments, Words& words) {
+  command.add_option("--out", arguments.folder, "The folder for the results")->type_name("DIR");
+  command.add_flag("--resume", words.resume, "Continue the fit in DIR, if there is one");
+  command.add_flag("--overwrite", words.overwrite, "Replace the fit in DIR");
+  command.add_option("--checkpoint-every", arguments.checkpoint_seconds, "Default: 60")
+      ->type_name("SECONDS")
+      ->check(non_negative());
+  command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());
+  command.add_option("--device", words.device, "This build runs on the CPU only")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
+      ->option_text("auto|cpu|cuda");
+}
+
+void add_optimiser(CLI::App& command, FitOptions& fit) {
+  const auto add = [&](const char* name, auto& value, const char* type, const CLI::Validator& check,
+                       const std::string& help) {
+    command.add_option(name, value, help)->type_name(type)->check(check)->group("OPTIMISER (rarely needed)");
+  };
+  add("--steps", fit.steps, "N", counting(), "One start and exactly N steps, with no early stop");
+  add("--max-steps", fit.max_steps, "N", counting(),
+      fmt::format("Stop unconverged here. Default: {}", fit.max_steps));
+  add("--starts", fit.starts, "N", counting(), "Keep the best of N starts. Default: by the problem's size");
+  add("--rate", fit.rate, "X", positive(), "The learning rate to begin with");
+  add("--beta1", fit.beta1, "X", fraction(), "The decay of the gradient's running mean");
+  add("--beta2", fit.beta2, "X", fraction(), "The decay of its running mean square");
+  add("--clip", fit.clip, "X", positive(), "The largest norm of one variable's gradient");
+  add("--kl-weight", fit.kl_weight, "X", non_negative(), "The weight of the KL term in training. Default: 1");
+}
+
+void add_reading(CLI::App& command, Arguments& arguments, const char* what) {
+  command.add_option("dir", arguments.folder, "The --out of a fit")->required()->type_name("");
+  command.add_option("name", arguments.name, fmt::format("{}; leave it out to see the names", what))
+      ->type_name("");
+  command.add_flag("--exact-labels", arguments.exact_labels,
+                   "Put no apostrophe before a label that a spreadsheet would run as a formula");
+  add_threads(command, arguments);
+}
+
+void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
+  const auto add = [&](Command which, const char* name, const char* purpose,
+                       const char* example) -> CLI::App& {
+    CLI::App* command = app.add_subcommand(name, purpose)->group("COMMANDS");
+    command->footer(fmt::format("EXAMPLE:\n  famc {} {}", name, example));
+    command->callback([&arguments, which] { arguments.command = which; });
+    return *command;
+  };
+
+  CLI::App& check =
+      add(Command::Check, "check", "Check a model and, with --data, show how each input is understood",
+          "cellij --data rna=cells.h5ad --data drugs=drugs.csv");
+  add_problem(check, arguments, words);
+
+  CLI::App& fit = add(Command::Fit, "fit", "Fit a model to data, until it converges",
+                      "cellij --data rna=cells.h5ad --data drugs=drugs.csv --set factor=10 --out results");
+  add_problem(fit, arguments, words);
+  add_run(fit, arguments, words);
+  add_optimiser(fit, arguments.fit);
+
+  CLI::App& summary =
+      add(Command::Export, "export", "Print a posterior summary as a table", "results z > factors.tsv");
+  add_reading(summary, arguments, "A latent, param or let");
+  summary.add_option("--stat", words.statistic, "Default: mean")
+      ->check(CLI::IsMember({"mean", "sd"}))
+      ->option_text("mean|sd");
+
+  CLI::App& predict =
+      add(Command::Predict, "predict", "Print the predictive mean of observed data, missing entries too",
+          "results drugs.y > imputed.tsv");
+  add_reading(predict, arguments, "Observed data");
+
+  CLI::App& explain = add(Command::Explain, "explain", "Say how each term is computed, and what a step costs",
+                          "cellij --data rna=cells.h5ad --emit kernels");
+  add_problem(explain, arguments, words);
+  explain.add_option("--emit", words.stage, "Print this stage of the compiler instead")
+      ->check(CLI::IsMember({"graph", "kernels", "llvm", "cuda"}).description(""))
+      ->option_text("graph|kernels|llvm");
+
+  CLI::App& models =
+      add(Command::Models, "models", "List the built-in models, or print one", "cellij > mine.fam");
+  models.add_option("name", arguments.model, "A model, or a file of the standard library")->type_name("");
+}
+
+Pairs split_pairs(const std::vector<std::string>& words, const char* option, const char* value) {
+  Pairs pairs;
+  for (const std::string& word : words) {
+    const std::size_t equals = word.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == word.size()) {
+      throw UserError(fmt::format("{} takes NAME={}, not '{}'", option, value, word));
+    }
+    pairs.emplace_back(word.substr(0, equals), word.substr(equals + 1));
+  }
+  return pairs;
+}
+
+/// A pair on the command line takes the place of the file's pair with that name.
+void merge_pairs(std::vector<std::string> from_file, std::vector<std::string>& given) {
+  const auto in_file = static_cast<std::ptrdiff_t>(from_file.size());
+  for (const std::string& word : given) {
+    const std::string name = word.substr(0, word.find('=')) + "=";
+    const auto end = from_file.begin() + in_file;
+    const auto same =
+        std::find_if(from_file.begin(), end, [&](const auto& old) { return old.starts_with(name); });
+    if (same != end) {
+      *same = word;
+    } else {
+      from_file.push_back(word);
+    }
+  }
+  given = std::move(from_file);
+}
+
+/// One file serves `check`, `explain` and `fit`, so its keys are looked up among the options of `fit`.
+void apply_config(CLI::App& app, Words& words) {
+  CLI::App& fit = *app.get_subcommand("fit");
+  const CLI::App& command = *app.get_subcommands().front();
+  std::vector<std::string> data;
+  std::vector<std::string> settings;
+  for (const ConfigEntry& entry : read_config(words.config)) {
+    if (entry.option == "data" || entry.option == "set") {
+      std::ranges::copy(entry.values, std::back_inserter(entry.option == "data" ? data : settings));
+      continue;
+    }
+    const std::string name = entry.option == "model" ? "model" : "--" + entry.option;
+    CLI::Option* option = fit.get_option_no_throw(name);
+    if (option == nullptr || name == "--config" || name == "--help") {
+      throw UserError(fmt::format("{}: error: there is no setting '{}'\n  'famc fit --help' lists them",
+                                  entry.place, entry.option));
+    }
+    const CLI::Option* given = command.get_option_no_throw(name);
+    if (entry.values.empty() || (given != nullptr && given->count() > 0)) continue;
+    try {
+      option->add_result(entry.values)->run_callback();
+    } catch (const CLI::Error& error) {
+      throw UserError(fmt::format("{}: error: {}", entry.place, error.what()));
+    }
+  }
+  merge_pairs(data, words.data);
+  merge_pairs(settings, words.settings);
+}
+
+void resolve(const Words& words, Arguments& arguments) {
+  const Command command = arguments.command;
+  const bool needs_model =
+      command == Command::Check || command == Command::Fit || command == Command::Explain;
+  if (needs_model && arguments.model.empty()) {
+    throw UserError("give a model: a .fam file, or a name from 'famc models'");
+  }
+  if (command == Command::Fit && arguments.folder.empty())
+    throw UserError("give a folder for the results: --out DIR");
+  if (words.device == "cuda" || words.stage == "cuda")
+    throw UserError("this build of famc has no CUDA back end");
+  if (words.resume && words.overwrite) throw UserError("give --resume or --overwrite, not both");
+  if (arguments.fit.steps &&
+      (arguments.fit.starts.value_or(1) != 1 || arguments.fit.max_steps != FitOptions{}.max_steps)) {
+    throw UserError("--steps is one start of a fixed length, so it takes neither --starts nor --max-steps");
+  }
+  arguments.data.bindings = split_pairs(words.data, "--data", "PATH");
+  arguments.settings = split_pairs(words.settings, "--set", "VALUE");
+  if (words.resume) arguments.if_exists = IfExists::Resume;
+  if (words.overwrite) arguments.if_exists = IfExists::Overwrite;
+  if (words.statistic == "sd") arguments.statistic = Statistic::Sd;
+  const std::map<std::string, Stage> stages = {
+      {"", Stage::Words}, {"graph", Stage::Graph}, {"kernels", Stage::Kernels}, {"llvm", Stage::Llvm}};
+  arguments.stage = stages.at(words.stage);
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  Words raw;
+  CLI::App app("famc compiles factor models and fits them by variational inference.", "famc");
+  app.get_formatter()->enable_footer_formatting(false);
+  app.set_version_flag("--version", fmt::format("famc {}", version()));
+  app.require_subcommand(0, 1);
+  add_commands(app, arguments, raw);
+  app.footer("'famc COMMAND --help' gives a command's options and an example.");
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    const std::string command =
+        app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
+    throw UserError(fmt::format("{}\n  see 'famc {}--help'", error.what(), command));
+  }
+  if (app.get_subcommands().empty()) throw UserError("give a command\n\n" + app.help());
+  if (!raw.config.empty()) apply_config(app, raw);
+  resolve(raw, arguments);
+  return arguments;
+}
+
+}  // namespace famc

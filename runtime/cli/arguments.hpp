@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/data/problem.hpp"
+#include "runtime/store/folder.hpp"
+#include "runtime/svi/fit.hpp"
+#include "runtime/svi/summarise.hpp"
+
+namespace famc {
+
+enum class Command : std::uint8_t { Check, Fit, Export, Predict, Explain, Models };
+
+/// The command line, merged with its `--config` file.
+struct Arguments {
+  Command command = Command::Check;
+  std::string model;
+  std::vector<std::pair<std::string, std::string>> settings;
+  DataOptions data;
+  FitOptions fit;
+  std::string folder;  ///< `--out`, or the fit to read
+  IfExists if_exists = IfExists::Refuse;
+  double checkpoint_seconds = 60;
+  std::optional<int> threads;
+  std::string name;  ///< what to export or predict
+  Statistic statistic = Statistic::Mean;
+  bool exact_labels = false;
+  Stage stage = Stage::Words;
+};
+
+/// Nothing if it has printed help or the version. A mistake is a UserError.
+std::optional<Arguments> parse_arguments(int count, const char* const* words);
+
+}  // namespace famc

@@ -1,0 +1,84 @@
+#include "runtime/cli/console.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+namespace famc {
+
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+struct Console {
+  bool is_terminal = isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb";
+  bool has_colour = is_terminal && variable("NO_COLOR").empty();
+  std::size_t progress_width = 0;  ///< of the line that is showing
+  Stopwatch since_progress;
+};
+
+Console& console() {
+  static Console state;
+  return state;
+}
+
+void write_to_log(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void clear_progress() {
+  if (console().progress_width == 0) return;
+  write_to_log("\r" + std::string(console().progress_width, ' ') + "\r");
+  console().progress_width = 0;
+}
+
+}  // namespace
+
+void print_result(std::string_view text) {
+  clear_progress();
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  }
+}
+
+void print_notice(std::string_view text) {
+  clear_progress();
+  write_to_log(text);
+}
+
+void print_error(std::string_view message) {
+  constexpr std::string_view word = "error:";
+  std::string text(message);
+  if (text.substr(0, text.find('\n')).find(word) == std::string::npos) text = "error: " + text;
+  if (!text.ends_with('\n')) text += '\n';
+  constexpr std::string_view red = "\033[1;31merror:\033[0m";
+  for (std::size_t at = text.find(word); console().has_colour && at != std::string::npos;
+       at = text.find(word, at + red.size())) {
+    text.replace(at, word.size(), red);
+  }
+  print_notice(text);
+}
+
+bool progress_is_due() { return console().since_progress.seconds() >= (console().is_terminal ? 0.1 : 30); }
+
+void print_progress(const std::string& line) {
+  console().since_progress = {};
+  if (!console().is_terminal) {
+    write_to_log(line + "\n");
+    return;
+  }
+  // A line that wraps could not be taken back.
+  winsize window{};
+  const bool has_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+  std::string shown = line.substr(0, has_width ? window.ws_col - 1 : line.size());
+  if (shown.size() < console().progress_width) shown.resize(console().progress_width, ' ');
+  write_to_log("\r" + shown);
+  console().progress_width = shown.size();
+}
+
+}  // namespace famc

@@ -1,0 +1,84 @@
+// The commands that print a table from a saved fit.
+
+#include <fmt/format.h>
+
+#include "compiler/error.hpp"
+#include "runtime/cli/commands.hpp"
+#include "runtime/cli/console.hpp"
+#include "runtime/cli/table.hpp"
+#include "runtime/store/saved_fit.hpp"
+#include "runtime/system/limits.hpp"
+
+namespace famc {
+
+namespace {
+
+SavedFit open_fit(const Arguments& arguments) {
+  SavedFit saved = read_fit(find_fit(arguments.folder), Purpose::Results);
+  if (saved.fit.status != Status::Converged) {
+    print_notice(fmt::format("note: this fit has not converged: its status is {} after {} steps\n",
+                             status_name(saved.fit.status), saved.fit.steps));
+  }
+  return saved;
+}
+
+template <class Named>
+const Named& find_named(const std::vector<Named>& things, const std::string& name, const char* verb) {
+  const auto found = std::ranges::find(things, name, &Named::name);
+  if (found != things.end()) return *found;
+  std::string names;
+  for (const Named& thing : things) names += "\n  " + thing.name;
+  const std::string fault = name.empty() ? fmt::format("say what to {}", verb)
+                                         : fmt::format("this fit has no '{}' to {}", name, verb);
+  throw UserError(fault + (names.empty() ? "" : "; it has:") + names);
+}
+
+void print_summary(SavedFit& saved, const std::string& name, const Request& request, bool exact_labels) {
+  Problem& problem = saved.problem;
+  const Graph& graph = *problem.model.graph;
+  const double bytes = graph.volume(Axes(request.axes)) * sizeof(float);
+  if (const MemoryLimit limit = available_memory(); bytes > static_cast<double>(limit.bytes)) {
+    throw UserError(fmt::format("'{}' takes {:.1f} GB of memory, and {} leaves {}", name, bytes / 1e9,
+                                limit.source, format_bytes(limit.bytes)));
+  }
+  std::vector<TableAxis> axes;
+  for (const Axis axis : request.axes) {
+    axes.push_back({graph.axes[axis].name, problem.data.labels.at(graph.original(axis))});
+    const auto formula = std::ranges::find_if(axes.back().labels, looks_like_formula);
+    if (exact_labels || formula == axes.back().labels.end()) continue;
+    print_notice(fmt::format(
+        "note: a spreadsheet would run labels such as {}, so they are printed after an apostrophe; "
+        "--exact-labels leaves it out\n",
+        *formula));
+  }
+  const auto values = summarise(problem.model, problem.data, saved.fit.posterior, {request});
+  print_table(name, axes, values.front(), exact_labels);
+}
+
+}  // namespace
+
+void run_export(const Arguments& arguments) {
+  SavedFit saved = open_fit(arguments);
+  const Quantity& quantity = find_named(saved.problem.model.quantities, arguments.name, "export");
+  print_summary(saved, quantity.name, {quantity.value, quantity.axes, arguments.statistic},
+                arguments.exact_labels);
+}
+
+void run_predict(const Arguments& arguments) {
+  SavedFit saved = open_fit(arguments);
+  const std::vector<Observation>& observations = saved.problem.model.observations;
+  // The name that was given to --data stands for that instance's observed data.
+  const auto in_instance = [&](const Observation& one) { return one.name.starts_with(arguments.name + "."); };
+  const Observation& observation = std::ranges::count_if(observations, in_instance) == 1
+                                       ? *std::ranges::find_if(observations, in_instance)
+                                       : find_named(observations, arguments.name, "predict");
+  if (!observation.mean) {
+    throw UserError(
+        fmt::format("{}: error: the distribution of '{}' declares no mean, so it cannot be predicted",
+                    observation.place, observation.name));
+  }
+  print_summary(saved, observation.name, {observation.mean, observation.axes, Statistic::Mean},
+                arguments.exact_labels);
+}
+
+}  // namespace famc

@@ -1,0 +1,186 @@
+// `famc fit`. The order of its steps is what keeps work safe: all that can be refused is refused before
+// the fit, and the posterior is saved before anything is computed from it.
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+
+#include "compiler/error.hpp"
+#include "runtime/analysis/factors.hpp"
+#include "runtime/cli/commands.hpp"
+#include "runtime/cli/console.hpp"
+#include "runtime/cli/load.hpp"
+#include "runtime/cli/summary.hpp"
+#include "runtime/store/resume.hpp"
+#include "runtime/system/atomic_file.hpp"
+
+namespace famc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+void stop_on_signals() {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    const auto before = std::signal(number, [](int) { stop_requested = true; });
+    if (number == SIGHUP && before == SIG_IGN) std::signal(number, SIG_IGN);  // under nohup
+  }
+  // A closed log and a limit on file size become errors of one write, and no longer end the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+struct Run {
+  const Arguments& arguments;
+  Problem problem;
+  fs::path folder;
+  Seconds seconds;
+};
+
+void save_summary(Run& run, const Fit& fit, const FactorSummary& factors) {
+  if (factors.tables.empty()) {
+    fs::remove(run.folder / variance_file);
+  } else {
+    replace_text(run.folder / variance_file, variance_tsv(factors));
+  }
+  replace_text(run.folder / summary_file,
+               summary_json(run.problem, run.arguments.fit, fit, run.seconds, factors));
+}
+
+void save_fit(Run& run, const Fit& fit, const Posterior* arranged = nullptr) {
+  const Stopwatch watch;
+  write_fit(run.folder / fit_file, run.problem, run.arguments.fit, fit, arranged);
+  run.seconds.write += watch.seconds();
+}
+
+/// Hours of work are worth a second try on another disk.
+void save_or_rescue(Run& run, const Fit& fit) {
+  try {
+    save_fit(run, fit);
+  } catch (const std::runtime_error& error) {
+    print_error(error.what());
+    std::string rescue = fs::temp_directory_path() / "famc-XXXXXX";
+    if (mkdtemp(rescue.data()) == nullptr) throw std::runtime_error("the fit could not be saved");
+    try {
+      write_fit(fs::path(rescue) / fit_file, run.problem, run.arguments.fit, fit);
+    } catch (const std::runtime_error&) {
+      fs::remove(rescue);
+      throw std::runtime_error("the fit could not be saved; any earlier checkpoint is whole");
+    }
+    throw std::runtime_error(
+        fmt::format("the fit was saved in {} instead\n  move that folder somewhere safe, and finish it there "
+                    "with --resume",
+                    rescue));
+  }
+}
+
+std::optional<Fit> fit_to_resume(const Run& run) {
+  if (run.arguments.if_exists != IfExists::Resume) return std::nullopt;
+  if (!fs::exists(run.folder / fit_file)) {
+    print_notice(fmt::format("{} holds no fit to resume, so this one starts afresh.\n", run.folder.string()));
+    return std::nullopt;
+  }
+  SavedFit saved = read_fit(run.folder / fit_file, Purpose::Resume);
+  const std::vector<std::string> obstacles = obstacles_to_resuming(saved, run.problem, run.arguments.fit);
+  if (!obstacles.empty()) {
+    throw UserError(
+        fmt::format("cannot resume the fit in {}:\n  {}\nto start afresh, give another --out, or --overwrite",
+                    run.folder.string(), fmt::join(obstacles, "\n  ")));
+  }
+  print_notice(fmt::format("Resuming from step {}.\n", saved.fit.steps));
+  return std::move(saved.fit);
+}
+
+Fit optimise(Run& run, const Fit* resume) {
+  Stopwatch since_checkpoint;
+  FitHooks hooks;
+  hooks.progress = [](const TracePoint& point) {
+    if (!progress_is_due()) return;
+    print_progress(fmt::format("step {}  ELBO {:.7g}  rate {:.2g}", point.step, point.objective, point.rate));
+  };
+  hooks.should_stop = [] { return stop_requested.load(); };
+  hooks.wants_checkpoint = [&] { return since_checkpoint.seconds() >= run.arguments.checkpoint_seconds; };
+  hooks.checkpoint = [&](const Fit& state) {
+    try {
+      save_fit(run, state);
+      save_summary(run, state, {});
+    } catch (const std::runtime_error& error) {
+      print_notice(fmt::format("warning: no checkpoint at step {}: {}\n", state.steps, error.what()));
+    }
+    since_checkpoint = {};
+  };
+  return fit(run.problem.model, run.problem.data, run.arguments.fit, hooks, resume);
+}
+
+bool same_guides(const GuideValues& a, const GuideValues& b) {
+  return a.location == b.location && a.log_scale == b.log_scale && a.gate_logit == b.gate_logit;
+}
+
+FactorSummary analyse(Run& run, const Fit& fit) {
+  const Stopwatch watch;
+  Posterior arranged = fit.posterior;
+  FactorSummary factors = arrange_factors(run.problem.model, run.problem.data, arranged);
+  run.seconds.analyse = watch.seconds();
+  if (!std::ranges::equal(arranged, fit.posterior, same_guides)) save_fit(run, fit, &arranged);
+  save_summary(run, fit, factors);
+  return factors;
+}
+
+std::string describe_ending(const Fit& fit, const FitOptions& options, double seconds) {
+  const std::string figures = fmt::format("{} steps ({:.2f} s). ELBO {:.7g} +/- {:.2g}.\n", fit.steps,
+                                          seconds, fit.elbo, fit.elbo_se);
+  switch (fit.status) {
+    case Status::Converged: return "Converged in " + figures;
+    case Status::MaxSteps:
+      if (options.steps) return "Took " + figures;
+      return "warning: not converged in " + figures + "To go on, add --resume and a larger --max-steps.\n";
+    case Status::Diverged:
+      return fmt::format("error: the fit diverged at step {}: {}\nThe last finite state was kept.\n",
+                         fit.steps, fit.failure);
+    case Status::Interrupted:
+      return fmt::format("Interrupted at step {}. To go on, add --resume.\n", fit.steps);
+  }
+  return "";
+}
+
+}  // namespace
+
+int run_fit(const Arguments& arguments) {
+  const Stopwatch watch;
+  const OutputFolder output(arguments.folder, arguments.if_exists);
+  Run run{arguments, load(arguments), arguments.folder, {}};
+  run.seconds.read = watch.seconds();
+  print_notice(describe_inputs(run.problem.inputs));
+
+  std::optional<Fit> resume = fit_to_resume(run);
+  require_memory(run.problem, arguments.fit);
+  // A new file is written beside the last, and holds the posterior and the optimiser's moments of it.
+  output.require_space(2 * (data_bytes(run.problem.data) + 3 * posterior_bytes(run.problem.model)));
+
+  stop_on_signals();
+  const bool is_done = resume && resume->status == Status::Converged;
+  const Fit result = is_done ? std::move(*resume) : optimise(run, resume ? &*resume : nullptr);
+  resume.reset();
+  if (!is_done) save_or_rescue(run, result);
+
+  const bool succeeded = result.status == Status::Converged || result.status == Status::MaxSteps;
+  save_summary(run, result, {});
+  FactorSummary factors;
+  try {
+    if (succeeded) factors = analyse(run, result);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(
+        fmt::format("the fit is saved in {}, but its factors could not be summarised: {}",
+                    run.folder.string(), error.what()));
+  }
+  print_notice("\n" + describe_ending(result, arguments.fit, watch.seconds()) + describe(factors));
+  print_notice(fmt::format("Saved in {}\n", run.folder.string()));
+  return succeeded ? exit_success : exit_failure;
+}
+
+}  // namespace famc

@@ -1,0 +1,73 @@
+#include "runtime/cli/load.hpp"
+
+#include <fmt/format.h>
+
+#include "compiler/error.hpp"
+#include "runtime/cli/console.hpp"
+#include "runtime/system/limits.hpp"
+
+namespace famc {
+
+namespace {
+
+template <class Value>
+std::int64_t bytes_of(const std::vector<Value>& values) {
+  return static_cast<std::int64_t>(values.size() * sizeof(Value));
+}
+
+std::string describe_largest(const Model& model) {
+  const Graph& graph = *model.graph;
+  const auto largest = std::ranges::max_element(
+      model.variables, {}, [&](const Variable& variable) { return graph.volume(Axes(variable.axes)); });
+  if (largest == model.variables.end()) return "";
+  std::string sizes;
+  for (const Axis axis : largest->axes) {
+    sizes += fmt::format("{}{} {}", sizes.empty() ? "" : " x ", graph.size(axis), graph.axes[axis].name);
+  }
+  return sizes.empty() ? "" : fmt::format("\n  its largest variable is '{}', with {}", largest->name, sizes);
+}
+
+}  // namespace
+
+Problem load(const Arguments& arguments) {
+  DataOptions options = arguments.data;
+  options.progress = [](const std::string& path, double share) {
+    if (progress_is_due()) print_progress(fmt::format("reading {:3.0f}%  {}", 100 * share, path));
+  };
+  return load_problem(load_sources(arguments.model), arguments.settings, options);
+}
+
+std::int64_t data_bytes(const Dataset& data) {
+  std::int64_t bytes = 0;
+  for (const Array& array : data.arrays) {
+    bytes += bytes_of(array.dense) + bytes_of(array.codes) + bytes_of(array.missing.holes);
+    if (array.sparse) {
+      bytes +=
+          bytes_of(array.sparse->offsets) + bytes_of(array.sparse->columns) + bytes_of(array.sparse->values);
+    }
+  }
+  return bytes;
+}
+
+std::int64_t posterior_bytes(const Model& model) {
+  double entries = 0;
+  for (const Variable& variable : model.variables) {
+    const int arrays = variable.guide == Guide::Point ? 1 : variable.guide == Guide::Normal ? 2 : 3;
+    entries += arrays * model.graph->volume(Axes(variable.axes));
+  }
+  return static_cast<std::int64_t>(entries * sizeof(float));
+}
+
+std::int64_t require_memory(Problem& problem, const FitOptions& options) {
+  const std::int64_t needed = estimate_memory(problem.model, problem.data, options);
+  const MemoryLimit limit = available_memory();
+  if (needed <= limit.bytes) return needed;
+  throw UserError(fmt::format(
+      "this fit needs about {} of memory beside its data, and {} leaves {}{}\n"
+      "  a problem {:.2g}% of this size would fit: use fewer factors, features or samples, or ask for more "
+      "memory",
+      format_bytes(needed), limit.source, format_bytes(limit.bytes), describe_largest(problem.model),
+      std::min(99.0, 100.0 * static_cast<double>(limit.bytes) / static_cast<double>(needed))));
+}
+
+}  // namespace famc

@@ -1,0 +1,100 @@
+#include "runtime/cli/summary.hpp"
+
+#include <fmt/format.h>
+#include <omp.h>
+#include <nlohmann/json.hpp>
+
+#include "runtime/cli/table.hpp"
+#include "runtime/store/saved_fit.hpp"
+#include "runtime/store/version.hpp"
+
+namespace famc {
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe_input(const InputReport& input) {
+  Json axes = Json::array();
+  for (const AxisReport& axis : input.axes) {
+    axes.push_back(
+        {{"name", axis.name}, {"size", axis.size}, {"in_file", axis.in_file}, {"matched", axis.matched}});
+  }
+  return {{"name", input.name},       {"source", input.source},   {"axes", axes},
+          {"entries", input.entries}, {"missing", input.missing}, {"notes", input.notes}};
+}
+
+Json describe_shares(const VarianceExplained& shares) {
+  return {{"total", shares.total}, {"per_factor", shares.per_factor}};
+}
+
+Json describe_table(const FactorTable& table) {
+  Json views = Json::object();
+  for (const ViewSummary& view : table.views) {
+    Json& entry = views[view.name] = describe_shares(view.overall);
+    entry["approximate"] = view.approximate;
+    for (std::size_t group = 0; group < view.groups.size(); ++group) {
+      entry["groups"][view.groups[group]] = describe_shares(view.per_group[group]);
+    }
+  }
+  return {{"axis", table.axis},
+          {"labels", table.factors},
+          {"active", table.active},
+          {"variance_explained", views}};
+}
+
+std::string variance_lines(const FactorTable& table, const ViewSummary& view, const std::string& group,
+                           const VarianceExplained& shares) {
+  std::string text;
+  for (std::size_t factor = 0; factor < table.factors.size(); ++factor) {
+    text += fmt::format("{}\t{}\t{}\t{}\t{:.6g}\t{:d}\t{:d}\n", field(table.axis),
+                        field(table.factors[factor]), field(view.name), group, shares.per_factor[factor],
+                        bool{table.active[factor]}, view.approximate);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string summary_json(const Problem& problem, const FitOptions& options, const Fit& fit,
+                         const Seconds& seconds, const FactorSummary& factors) {
+  Json summary = {{"status", status_name(fit.status)},
+                  {"steps", fit.steps},
+                  {"elbo", fit.elbo},
+                  {"elbo_se", fit.elbo_se},
+                  {"device", "cpu"},
+                  {"threads", omp_get_max_threads()},
+                  {"seconds",
+                   {{"read", seconds.read},
+                    {"compile", fit.compile_seconds},
+                    {"start", fit.start_seconds},
+                    {"optimise", fit.optimise_seconds},
+                    {"analyse", seconds.analyse},
+                    {"write", seconds.write}}},
+                  {"famc_version", version()},
+                  {"model", problem.sources.main},
+                  {"options", problem.model.options},
+                  {"seed", options.seed},
+                  {"inputs", Json::array()},
+                  {"factors", Json::array()},
+                  {"notices", factors.notices}};
+  if (!fit.failure.empty()) summary["failure"] = fit.failure;
+  for (const InputReport& input : problem.inputs) summary["inputs"].push_back(describe_input(input));
+  for (const FactorTable& table : factors.tables) summary["factors"].push_back(describe_table(table));
+  return summary.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string variance_tsv(const FactorSummary& factors) {
+  std::string text = "axis\tfactor\tview\tgroup\tvariance_explained\tactive\tapproximate\n";
+  for (const FactorTable& table : factors.tables) {
+    for (const ViewSummary& view : table.views) {
+      text += variance_lines(table, view, "", view.overall);
+      for (std::size_t group = 0; group < view.groups.size(); ++group) {
+        text += variance_lines(table, view, field(view.groups[group]), view.per_group[group]);
+      }
+    }
+  }
+  return text;
+}
+
+}  // namespace famc

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace famc {
+
+struct TableAxis {
+  std::string name;
+  std::vector<std::string> labels;
+};
+
+/// Whether a spreadsheet that opened a table with this label would run it.
+bool looks_like_formula(const std::string& label);
+
+/// A label as a field of a TSV: quoted if need be and, unless `exact`, with an apostrophe before a formula.
+std::string field(const std::string& label, bool exact = false);
+
+/// Prints row-major `values` as TSV: a bare number, a column, a matrix or, from three axes, a long table.
+void print_table(const std::string& name, const std::vector<TableAxis>& axes,
+                 const std::vector<float>& values, bool exact_labels);
+
+}  // namespace famc
