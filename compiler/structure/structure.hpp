@@ -3,6 +3,7 @@
 // Which variables multiply over which axis, in which likelihood. It is read from the graph alone, so that
 // starts, sorting and variance explained serve a user's model as they serve a shipped one.
 
+#include <optional>
 #include <vector>
 
 #include "compiler/model/model.hpp"
@@ -21,7 +22,7 @@ struct FactorView {
   int observation = -1;
   Node product;   ///< the `Sum` node
   Side loadings;  ///< also holds whatever varies along the factor axis alone
-  /// Where `Observation::mean` is `multiplier * product` plus terms without the product; else null.
+  /// Where `Observation::mean` is this times the sum of scores times loadings, plus other terms; else null.
   Node multiplier;
   /// The index in `Model::inputs` of a label column on the scores' axis that the likelihood reads, or -1.
   int groups = -1;
@@ -44,5 +45,20 @@ std::vector<int> variables_in(const Model& model, Node node);
 
 /// The operands of a product, with nested products flattened; any other node is its own single operand.
 std::vector<Node> multiplicands(Node node);
+
+/// The c for which `node` is c * `part` plus terms without `part`; null if there is none.
+Node linear_coefficient(Node node, Node part);
+
+/// A product as one operand without `columns` times one without `rows`. Scalars go with the columns.
+struct Separated {
+  Node along_rows;
+  Node along_columns;
+};
+
+/// Nothing if one of the multiplicands of `node` varies along both axes.
+std::optional<Separated> separate(Node node, Axis rows, Axis columns);
+
+/// Whether a used input carries `axis` or a copy of it.
+bool is_labelled(const Model& model, Axis axis);
 
 }  // namespace famc

@@ -1,0 +1,176 @@
+#include "compiler/structure/structure.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+namespace famc {
+namespace {
+
+/// A factor product before it is known which of its parts other observations share.
+struct Candidate {
+  int observation = -1;
+  Node product;
+  Axis factor = no_axis;
+  std::array<Node, 2> parts;  ///< along the observation's first and second axis
+  Node rest;                  ///< along neither
+  Node multiplier;
+};
+
+std::optional<Candidate> split_product(const Model& model, int index, Node node) {
+  const Observation& observation = model.observations[index];
+  const std::vector<Axis>& axes = observation.axes;
+  if (node->op != Op::Sum || node->axes != Axes(axes) || summed_axes(node).size() != 1) return std::nullopt;
+  const Axis factor = summed_axes(node).list().front();
+  const Node one = model.graph->constant(1);
+  Candidate candidate{index, node, factor, {one, one}, one, {}};
+  if (observation.mean) candidate.multiplier = linear_coefficient(observation.mean, node);
+  for (const Node operand : multiplicands(node[0])) {
+    if (candidate.multiplier && !operand->axes.has(factor)) {
+      candidate.multiplier = candidate.multiplier * operand;
+      continue;
+    }
+    const bool first = operand->axes.has(axes[0]);
+    const bool second = operand->axes.has(axes[1]);
+    if (first && second) return std::nullopt;
+    Node& part = first || second ? candidate.parts[first ? 0 : 1] : candidate.rest;
+    part = part * operand;
+  }
+  if (!candidate.parts[0]->axes.has(factor) || !candidate.parts[1]->axes.has(factor)) return std::nullopt;
+  return node->is_random() ? std::optional(candidate) : std::nullopt;
+}
+
+std::vector<Candidate> find_candidates(const Model& model) {
+  std::vector<Candidate> candidates;
+  for (int index = 0; index < std::ssize(model.observations); ++index) {
+    if (model.observations[index].axes.size() != 2) continue;
+    for (const Node node : reachable({model.observations[index].log_density})) {
+      if (const auto candidate = split_product(model, index, node)) candidates.push_back(*candidate);
+    }
+  }
+  return candidates;
+}
+
+int grouping_input(const Model& model, const Observation& observation, Axis rows) {
+  const std::vector<Node> nodes = reachable({observation.log_density});
+  for (int index = 0; index < std::ssize(model.inputs); ++index) {
+    const Input& input = model.inputs[index];
+    if (input.label_axis != no_axis && input.axes == std::vector{rows} &&
+        std::ranges::find(nodes, input.values) != nodes.end()) {
+      return index;
+    }
+  }
+  return -1;
+}
+
+/// The coefficient of a sum or product, given those of its operands. It is null for an operand that is not
+/// linear, and absent for one that does not depend on the part.
+Node combine_coefficients(Node node, const std::map<Node, Node>& known) {
+  Node result = node.graph().constant(node->op == Op::Add ? 0 : 1);
+  int dependent = 0;
+  for (const Node operand : node->operands) {
+    const auto found = known.find(operand);
+    if (found == known.end()) {
+      if (node->op == Op::Mul) result = result * operand;
+      continue;
+    }
+    if (!found->second) return {};
+    ++dependent;
+    result = node->op == Op::Add ? result + found->second : result * found->second;
+  }
+  return node->op == Op::Add || dependent == 1 ? result : Node();
+}
+
+}  // namespace
+
+std::vector<FactorSet> find_factor_sets(const Model& model) {
+  const std::vector<Candidate> candidates = find_candidates(model);
+  std::map<Node, std::set<int>> users;
+  for (const Candidate& candidate : candidates) {
+    for (const Node part : candidate.parts) users[part].insert(candidate.observation);
+  }
+
+  std::vector<FactorSet> sets;
+  for (const Candidate& candidate : candidates) {
+    const Observation& observation = model.observations[candidate.observation];
+    const int shared = users[candidate.parts[1]].size() > users[candidate.parts[0]].size() ? 1 : 0;
+    const Node scores = candidate.parts[shared];
+    const Node loadings = candidate.parts[1 - shared] * candidate.rest;
+    auto set = std::ranges::find_if(sets, [&](const FactorSet& other) {
+      return other.scores.value == scores && other.factor == candidate.factor;
+    });
+    if (set == sets.end()) {
+      const Side side{scores, observation.axes[shared], variables_in(model, scores)};
+      set = sets.insert(set, {candidate.factor, is_labelled(model, candidate.factor), side, {}});
+    }
+    set->views.push_back({
+        .observation = candidate.observation,
+        .product = candidate.product,
+        .loadings = {loadings, observation.axes[1 - shared], variables_in(model, loadings)},
+        .multiplier = candidate.multiplier,
+        .groups = grouping_input(model, observation, set->scores.axis),
+    });
+  }
+  return sets;
+}
+
+std::vector<int> variables_in(const Model& model, Node node) {
+  const std::vector<Node> nodes = reachable({node});
+  const std::set<Node> below(nodes.begin(), nodes.end());
+  std::vector<int> indices;
+  for (int index = 0; index < std::ssize(model.variables); ++index) {
+    const Variable& variable = model.variables[index];
+    if (below.contains(variable.base) || (variable.gate && below.contains(variable.gate))) {
+      indices.push_back(index);
+    }
+  }
+  return indices;
+}
+
+std::vector<Node> multiplicands(Node node) {
+  std::vector<Node> found;
+  std::vector<Node> pending{node};
+  while (!pending.empty()) {
+    const Node next = pending.back();
+    pending.pop_back();
+    // A square stays whole: unfolding repeated squares would take exponential time.
+    if (next->op == Op::Mul && next[0] != next[1]) {
+      pending.insert(pending.end(), next->operands.rbegin(), next->operands.rend());
+    } else {
+      found.push_back(next);
+    }
+  }
+  return found;
+}
+
+Node linear_coefficient(Node node, Node part) {
+  std::map<Node, Node> known{{part, node.graph().constant(1)}};
+  for (const Node next : reachable({node})) {
+    if (std::ranges::none_of(next->operands, [&](Node operand) { return known.contains(operand); })) continue;
+    known[next] = next->op == Op::Add || next->op == Op::Mul ? combine_coefficients(next, known) : Node();
+  }
+  return known[node];
+}
+
+std::optional<Separated> separate(Node node, Axis rows, Axis columns) {
+  Separated parts{node.graph().constant(1), node.graph().constant(1)};
+  for (const Node operand : multiplicands(node)) {
+    if (operand->axes.covers({rows, columns})) return std::nullopt;
+    Node& part = operand->axes.has(rows) ? parts.along_rows : parts.along_columns;
+    part = part * operand;
+  }
+  return parts;
+}
+
+bool is_labelled(const Model& model, Axis axis) {
+  const Graph& graph = *model.graph;
+  const auto matches = [&](Axis other) {
+    return other != no_axis && graph.original(other) == graph.original(axis);
+  };
+  return std::ranges::any_of(model.inputs, [&](const Input& input) {
+    return input.used && (matches(input.label_axis) || std::ranges::any_of(input.axes, matches));
+  });
+}
+
+}  // namespace famc

@@ -1,0 +1,120 @@
+#include "runtime/decompose/svd.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/decompose/draws.hpp"
+#include "runtime/decompose/eigen.hpp"
+
+namespace famc {
+namespace {
+
+constexpr std::int64_t oversampling = 8;
+
+void scale_rows(Matrix& a, const std::vector<float>& weights) {
+  for (std::int64_t row = 0; row < a.rows; ++row) {
+    float* values = a[row];
+    const float weight = weights[row];
+#pragma omp simd
+    for (std::int64_t k = 0; k < a.stride; ++k) values[k] *= weight;
+  }
+}
+
+/// The transposed view times `basis`.
+Matrix project(const WeightedView& view, const Matrix& basis) {
+  Matrix sum;
+  for (const Centred& group : view.groups) {
+    Matrix part = multiply_transposed(group, select_rows(basis, group.rows));
+    if (!sum.values.empty()) std::ranges::transform(part.values, sum.values, part.values.begin(), std::plus());
+    sum = std::move(part);
+  }
+  scale_rows(sum, view.weights);
+  return sum;
+}
+
+/// The whole matrix times its transpose times `basis`.
+Matrix power_step(const std::vector<WeightedView>& views, const Matrix& basis) {
+  Matrix result(basis.rows, basis.columns);
+  for (const WeightedView& view : views) {
+    Matrix projected = project(view, basis);
+    scale_rows(projected, view.weights);
+    for (const Centred& group : view.groups) {
+      const Matrix part = multiply(group, projected);
+      for (std::int64_t i = 0; i < part.rows; ++i) {
+        float* sums = result[group.rows[i]];
+        std::transform(sums, sums + part.columns, part[i], sums, std::plus());
+      }
+    }
+  }
+  return result;
+}
+
+/// How many of the falling `values` are more than `share` of the first.
+std::int64_t count_above(const Eigen::VectorXd& values, double share) {
+  return (values.array() > std::max(share * values[0], 0.0)).count();
+}
+
+/// Directions that hold nothing but float32's rounding are dropped.
+Matrix orthonormalise(const Matrix& a) {
+  const Spectrum found = spectrum(gram(a));
+  const std::int64_t rank = count_above(found.values, 1e-13);
+  return multiply(a, found.vectors.leftCols(rank) * found.values.head(rank).cwiseSqrt().cwiseInverse().asDiagonal());
+}
+
+/// More where they are cheap. It depends on the shape alone, so sparse and dense storage agree.
+int iterations_for(double rows, double columns, double width) {
+  return static_cast<int>(std::clamp(6e8 / (rows * columns * width), 3.0, 10.0));
+}
+
+/// Counts the squared singular values beyond the largest that noise of the residual's size would have.
+int count_clear(const std::vector<WeightedView>& views, const Eigen::VectorXd& squares, double rows) {
+  double total = 0;
+  double columns = 0;
+  for (const WeightedView& view : views) {
+    for (std::size_t column = 0; column < view.weights.size(); ++column) {
+      double sum = 0;
+      for (const Centred& group : view.groups) sum += group.squares[column];
+      total += sum * view.weights[column] * view.weights[column];
+      columns += sum > 0 ? 1 : 0;
+    }
+  }
+  const auto rank = static_cast<double>(squares.size());
+  if (rank + 1 >= std::min(rows, columns)) return static_cast<int>(rank);
+  const double noise = (total - squares.sum()) / ((rows - rank) * (columns - rank));
+  constexpr double margin = 1.3;  // noise that differs between features reaches beyond the usual edge
+  const double edge = margin * (std::sqrt(rows) + std::sqrt(columns));
+  return static_cast<int>((squares.array() > noise * edge * edge).count());
+}
+
+}  // namespace
+
+Components truncated_svd(const std::vector<WeightedView>& views, const std::vector<std::uint64_t>& row_keys,
+                         std::int64_t count) {
+  const std::int64_t rows = std::ssize(row_keys);
+  std::int64_t columns = 0;
+  for (const WeightedView& view : views) columns += std::ssize(view.weights);
+
+  // The padding is multiplied in any case, so it may as well oversample.
+  Matrix basis(rows, Matrix(0, std::min({count, rows, columns}) + oversampling).stride);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t k = 0; k < basis.columns; ++k) basis[row][k] = draw_for(mix_keys(row_keys[row], k));
+  }
+  const int iterations = iterations_for(static_cast<double>(rows), static_cast<double>(columns),
+                                        static_cast<double>(basis.columns));
+  for (int iteration = 0; iteration < iterations; ++iteration) {
+    basis = orthonormalise(power_step(views, basis));
+    if (basis.columns == 0) return {Matrix(rows, 0), Matrix(columns, 0), 0};
+  }
+
+  Matrix projected(columns, basis.columns);
+  auto next = projected.values.begin();
+  for (const WeightedView& view : views) next = std::ranges::copy(project(view, basis).values, next).out;
+  const Spectrum found = spectrum(gram(projected));
+  const std::int64_t rank = std::min(count, count_above(found.values, 1e-6));
+  const Small leading = found.vectors.leftCols(rank);
+  const double root = std::sqrt(static_cast<double>(rows));
+  return {multiply(basis, leading * root), multiply(projected, leading / root),
+          count_clear(views, found.values.head(rank), static_cast<double>(rows))};
+}
+
+}  // namespace famc
