@@ -43,7 +43,8 @@ void centre_strip(const Observed& observed, const Transform& transform, const st
 #pragma omp simd
     for (std::int64_t j = 0; j < width; ++j) values[j] = static_cast<float>(values[j] - means[j]);
     const std::int64_t first = (result.rows[i] * result.columns) + left;
-    for (auto at = std::ranges::lower_bound(holes[i], first); at != holes[i].end() && *at < first + width; ++at) {
+    for (auto at = std::ranges::lower_bound(holes[i], first); at != holes[i].end() && *at < first + width;
+         ++at) {
       values[*at - first] = 0;
     }
 #pragma omp simd
@@ -56,9 +57,12 @@ void centre_sparse(const SparseRows& source, const Transform& transform, const s
                    Centred& result) {
   SparseRows& sparse = result.sparse;
   const std::int64_t rows = std::ssize(result.rows);
-  const auto stored = [&](std::int64_t i) { return source.offsets[result.rows[i] + 1] - source.offsets[result.rows[i]]; };
+  const auto stored = [&](std::int64_t i) {
+    return source.offsets[result.rows[i] + 1] - source.offsets[result.rows[i]];
+  };
   sparse.offsets.assign(rows + 1, 0);
-  for (std::int64_t i = 0; i < rows; ++i) sparse.offsets[i + 1] = sparse.offsets[i] + stored(i) + std::ssize(holes[i]);
+  for (std::int64_t i = 0; i < rows; ++i)
+    sparse.offsets[i + 1] = sparse.offsets[i] + stored(i) + std::ssize(holes[i]);
   sparse.columns.resize(sparse.offsets.back());
   sparse.values.resize(sparse.offsets.back());
 #pragma omp parallel for schedule(dynamic, 64)
@@ -118,7 +122,8 @@ Transform transform_for(const Observed& observed, Support support) {
   Transform transform{Transform::Kind::LogCount, std::vector<float>(observed.rows, 1)};
   if (observed.columns < fewest_for_size_factors) return transform;
   const std::vector<double> totals = observed.row_totals();
-  const auto filled = static_cast<double>(std::ranges::count_if(totals, [](double total) { return total > 0; }));
+  const auto filled =
+      static_cast<double>(std::ranges::count_if(totals, [](double total) { return total > 0; }));
   const double usual = std::accumulate(totals.begin(), totals.end(), 0.0) / std::max(filled, 1.0);
   for (std::int64_t row = 0; row < observed.rows; ++row) {
     if (totals[row] > 0) transform.row_factors[row] = static_cast<float>(usual / totals[row]);
@@ -144,7 +149,6 @@ Centred centre(const Observed& observed, const Transform& transform, std::vector
     centre_sparse(*sparse, transform, holes, result);
     return result;
   }
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
   result.dense = std::make_shared_for_overwrite<float[]>(result.rows.size() * observed.columns);
 #pragma omp parallel for if (observed.columns > strip_width)
   for (std::int64_t left = 0; left < observed.columns; left += strip_width) {

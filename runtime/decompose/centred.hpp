@@ -27,7 +27,7 @@ struct Centred {
   std::vector<double> means;    ///< of each column
   std::vector<double> squares;  ///< each column's sum of squares about its mean
 
-  std::shared_ptr<float[]> dense;  // NOLINT(modernize-avoid-c-arrays): a vector would be zeroed first
+  std::shared_ptr<float[]> dense;  ///< not a vector, which would be zeroed first
   SparseRows sparse;               ///< if `dense` is null: not centred, with the mean in each hole
 };
 

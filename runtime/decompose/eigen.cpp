@@ -18,7 +18,8 @@ Small to_small(const Matrix& a) { return mapped(a).cast<double>(); }
 
 Matrix multiply(const Matrix& a, const Small& b) {
   Matrix right(b.rows(), b.cols());
-  Eigen::Map<RowMajor>(right.values.data(), right.rows, right.stride).leftCols(right.columns) = b.cast<float>();
+  Eigen::Map<RowMajor>(right.values.data(), right.rows, right.stride).leftCols(right.columns) =
+      b.cast<float>();
   return multiply(strided(a), right);
 }
 

@@ -12,7 +12,8 @@ namespace {
 /// The interpreter gets through this many entries of nodes in the time that one program takes to compile.
 constexpr double most_interpreted = 1e6;
 
-/// Opens the gates, and puts a constant for each variable that is the same everywhere, as most are at a start.
+/// Opens the gates, and puts a constant for each variable that is the same everywhere, as most are at a
+/// start.
 Node fold_uniform_variables(const Model& model, const Posterior& locations, Node node) {
   std::map<Node, Node> constants;
   for (const int index : variables_in(model, node)) {
@@ -30,7 +31,8 @@ std::vector<double> dense_values(const Graph& graph, const Input& input, const A
   if (!array.dense.empty()) return {array.dense.begin(), array.dense.end()};
   std::vector<double> values(static_cast<std::size_t>(graph.volume(input.values->axes)));
   const std::int64_t width = graph.size(tensor_of(input.values).axes.back());
-  for (std::int64_t row = 0; row < std::ssize(array.codes); ++row) values[(row * width) + array.codes[row]] = 1;
+  for (std::int64_t row = 0; row < std::ssize(array.codes); ++row)
+    values[(row * width) + array.codes[row]] = 1;
   if (array.sparse) {
     const SparseRows& sparse = *array.sparse;
     for (std::int64_t row = 0; row + 1 < std::ssize(sparse.offsets); ++row) {
@@ -49,7 +51,8 @@ std::vector<double> dense_mask(const Graph& graph, const Input& input, const Mis
     const std::int64_t size = graph.size(input.axes[side]);
     step /= size;
     if (missing.present[side].empty()) continue;
-    for (std::int64_t at = 0; at < std::ssize(seen); ++at) seen[at] *= missing.present[side][at / step % size];
+    for (std::int64_t at = 0; at < std::ssize(seen); ++at)
+      seen[at] *= missing.present[side][at / step % size];
   }
   for (const std::int64_t at : missing.holes) seen[at] = 0;
   return seen;
@@ -107,7 +110,8 @@ std::vector<std::vector<float>> evaluate(Model& model, const Dataset& data, cons
       results[index].assign(static_cast<std::size_t>(size), static_cast<float>(request.value->value));
     } else if (cost <= budget) {
       budget -= cost;
-      const auto values = interpret(request.value, request.axes, leaf_values(model, data, locations, request.value));
+      const auto values =
+          interpret(request.value, request.axes, leaf_values(model, data, locations, request.value));
       results[index].assign(values.begin(), values.end());
     } else {
       large.push_back(request);
@@ -116,7 +120,8 @@ std::vector<std::vector<float>> evaluate(Model& model, const Dataset& data, cons
   }
   if (large.empty()) return results;
   auto compiled = summarise(model, data, point_masses(model, locations), large);
-  for (std::size_t index = 0; index < large.size(); ++index) results[places[index]] = std::move(compiled[index]);
+  for (std::size_t index = 0; index < large.size(); ++index)
+    results[places[index]] = std::move(compiled[index]);
   return results;
 }
 

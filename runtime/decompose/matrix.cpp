@@ -28,7 +28,7 @@ FAMC_CLONED void add_tile(const Strided& a, const Matrix& b, std::int64_t top, s
   std::array<const float*, tile_rows> rows{};
   for (int i = 0; i < tile_rows; ++i) rows[i] = a.values + (std::min(top + i, a.rows - 1) * a.row_step);
   for (std::int64_t left = 0; left < b.stride; left += Matrix::padding) {
-    Lanes sums[tile_rows][2] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the attributes
+    Lanes sums[tile_rows][2] = {};  // std::array would drop the attributes
     for (std::int64_t k = begin; k < end; ++k) {
       const Lanes* right = lanes(b[k] + left);
 #pragma GCC unroll 6

@@ -22,7 +22,10 @@ struct Matrix {
 
   Matrix() = default;
   Matrix(std::int64_t rows, std::int64_t columns)
-      : rows(rows), columns(columns), stride((columns + padding - 1) / padding * padding), values(rows * stride) {}
+      : rows(rows),
+        columns(columns),
+        stride((columns + padding - 1) / padding * padding),
+        values(rows * stride) {}
 
   float* operator[](std::int64_t row) { return values.data() + (row * stride); }
   const float* operator[](std::int64_t row) const { return values.data() + (row * stride); }
@@ -38,7 +41,9 @@ struct Strided {
 };
 
 inline Strided strided(const Matrix& a) { return {a.values.data(), a.rows, a.columns, a.stride, 1}; }
-inline Strided transposed(const Strided& a) { return {a.values, a.columns, a.rows, a.column_step, a.row_step}; }
+inline Strided transposed(const Strided& a) {
+  return {a.values, a.columns, a.rows, a.column_step, a.row_step};
+}
 
 Matrix multiply(const Strided& a, const Matrix& b);
 Matrix multiply(const SparseRows& a, const Matrix& b);

@@ -45,7 +45,8 @@ int sole_input(const Model& model, Node value) {
   for (int index = 0; index < std::ssize(model.inputs); ++index) {
     const Input& input = model.inputs[index];
     const bool suffices = std::ranges::all_of(nodes, [&](Node node) {
-      return node == input.values || node == input.seen || node->op == Op::Constant || is_elementwise(node->op);
+      return node == input.values || node == input.seen || node->op == Op::Constant ||
+             is_elementwise(node->op);
     });
     if (suffices && input.values->axes == value->axes && input.label_axis == no_axis) return index;
   }
@@ -95,7 +96,8 @@ std::shared_ptr<const Array> from_input(Model& model, const Dataset& data, Node 
 }
 
 Array from_graph(Model& model, const Dataset& data, const Observation& observation, Axis rows, Axis columns) {
-  auto results = evaluate(model, data, {}, {{observation.value, {rows, columns}}, {observation.seen, {rows, columns}}});
+  auto results =
+      evaluate(model, data, {}, {{observation.value, {rows, columns}}, {observation.seen, {rows, columns}}});
   Array array;
   array.dense = std::move(results[0]);
   for (std::int64_t at = 0; at < std::ssize(array.dense); ++at) {
@@ -148,7 +150,8 @@ Observed observed_matrix(Model& model, const Dataset& data, const FactorView& vi
 
 std::vector<std::vector<std::int64_t>> rows_by_group(const Observed& observed, const Model& model,
                                                      const Dataset& data, int groups) {
-  std::vector<std::vector<std::int64_t>> rows(groups < 0 ? 1 : model.graph->size(model.inputs[groups].label_axis));
+  std::vector<std::vector<std::int64_t>> rows(
+      groups < 0 ? 1 : model.graph->size(model.inputs[groups].label_axis));
   for (std::int64_t row = 0; row < observed.rows; ++row) {
     if (observed.is_present(0, row)) rows[groups < 0 ? 0 : data.arrays[groups].codes[row]].push_back(row);
   }
@@ -158,7 +161,8 @@ std::vector<std::vector<std::int64_t>> rows_by_group(const Observed& observed, c
 int usable_groups(const Model& model, const FactorView& view) {
   if (view.groups < 0) return -1;
   const Input& labels = model.inputs[view.groups];
-  return 3 * model.graph->size(labels.label_axis) <= model.graph->size(labels.axes.front()) ? view.groups : -1;
+  return 3 * model.graph->size(labels.label_axis) <= model.graph->size(labels.axes.front()) ? view.groups
+                                                                                            : -1;
 }
 
 }  // namespace famc

@@ -46,7 +46,8 @@ Matrix strongest_rows(const Matrix& loadings) {
     rows.resize(most_rows);
   }
   const double total = std::accumulate(squares.begin(), squares.end(), 0.0);
-  const auto unit = static_cast<float>(std::sqrt(static_cast<double>(loadings.rows * loadings.columns) / total));
+  const auto unit =
+      static_cast<float>(std::sqrt(static_cast<double>(loadings.rows * loadings.columns) / total));
   Matrix strongest = select_rows(loadings, rows);
   for (float& value : strongest.values) value *= unit;
   return strongest;
@@ -79,10 +80,12 @@ void to_varimax_gradient(Matrix& rotated) {
 /// Rotating towards this minimises Huber's loss of the loadings. Varimax's fourth powers listen to the few
 /// largest loadings; this listens to the many that should be zero.
 void soft_threshold(Matrix& rotated) {
+  float* values = rotated.values.data();
+  const std::size_t size = rotated.values.size();
 #pragma omp simd
-  for (float& value : rotated.values) {
-    const float excess = std::abs(value) - 1;
-    value = std::copysign(0.5F * (excess + std::abs(excess)), value);
+  for (std::size_t at = 0; at < size; ++at) {
+    const float excess = std::abs(values[at]) - 1;
+    values[at] = std::copysign(0.5F * (excess + std::abs(excess)), values[at]);
   }
 }
 
@@ -143,7 +146,8 @@ void rotate(Components& components, const Rotation& rotation) {
   const Matrix loadings = strongest_rows(select_columns(components.loadings, 0, count));
   Small turn = initial_rotation(count, rotation.seed);
   if (rotation.varimax) {
-    turn = rotate_towards(rotation.equal_rows ? with_equal_rows(loadings) : loadings, turn, to_varimax_gradient, 40);
+    turn = rotate_towards(rotation.equal_rows ? with_equal_rows(loadings) : loadings, turn,
+                          to_varimax_gradient, 40);
   }
   turn = rotate_towards(loadings, turn, soft_threshold, rotation.varimax ? 40 : 100);
   turn = relax(loadings, turn, components.scores.rows);

@@ -25,7 +25,8 @@ Matrix project(const WeightedView& view, const Matrix& basis) {
   Matrix sum;
   for (const Centred& group : view.groups) {
     Matrix part = multiply_transposed(group, select_rows(basis, group.rows));
-    if (!sum.values.empty()) std::ranges::transform(part.values, sum.values, part.values.begin(), std::plus());
+    if (!sum.values.empty())
+      std::ranges::transform(part.values, sum.values, part.values.begin(), std::plus());
     sum = std::move(part);
   }
   scale_rows(sum, view.weights);
@@ -58,7 +59,8 @@ std::int64_t count_above(const Eigen::VectorXd& values, double share) {
 Matrix orthonormalise(const Matrix& a) {
   const Spectrum found = spectrum(gram(a));
   const std::int64_t rank = count_above(found.values, 1e-13);
-  return multiply(a, found.vectors.leftCols(rank) * found.values.head(rank).cwiseSqrt().cwiseInverse().asDiagonal());
+  return multiply(
+      a, found.vectors.leftCols(rank) * found.values.head(rank).cwiseSqrt().cwiseInverse().asDiagonal());
 }
 
 /// More where they are cheap. It depends on the shape alone, so sparse and dense storage agree.
