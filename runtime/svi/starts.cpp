@@ -22,7 +22,8 @@ Node start_location(const Variable& variable) {
   const Node value = variable.init || variable.gate ? variable.init : variable.typical;
   if (!value) return variable.base.graph().constant(0);
   if (variable.support == Support::Positive) return value->op == Op::Exp ? value[0] : log(value);
-  if (variable.support == Support::Unit) return value->op == Op::Sigmoid ? value[0] : apply(Op::Logit, {value});
+  if (variable.support == Support::Unit)
+    return value->op == Op::Sigmoid ? value[0] : apply(Op::Logit, {value});
   return value;
 }
 

@@ -40,7 +40,8 @@ int groups_with_means(Model& model, const FactorView& view) {
 
 /// Gives the features a mean variance of 1, or each a variance near 1. Fills in the moments of `start`.
 WeightedView weigh(Model& model, const Dataset& data, bool each_feature, ViewStart& start) {
-  const Transform transform = transform_for(start.observed, model.observations[start.view->observation].support);
+  const Transform transform =
+      transform_for(start.observed, model.observations[start.view->observation].support);
   start.transformed = transform.kind != Transform::Kind::None;
   WeightedView weighted;
   for (auto& rows : rows_by_group(start.observed, model, data, groups_with_means(model, *start.view))) {
@@ -99,8 +100,8 @@ void fill_scores(const Matrix& found, const std::vector<std::uint64_t>& keys, Ma
 }
 
 /// `taken` counts, for each observation, the leading components that earlier sets of factors start from.
-Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set, std::uint64_t seed, int attempt,
-                        bool positive_scores, std::map<int, std::int64_t>& taken) {
+Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set, std::uint64_t seed,
+                        int attempt, bool positive_scores, std::map<int, std::int64_t>& taken) {
   const Graph& graph = *model.graph;
   const std::int64_t factors = graph.size(set.factor);
   Decomposition result{Matrix(graph.size(set.scores.axis), factors), {}};
@@ -125,7 +126,8 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
   if (skipped > 0) {
     skipped = std::min(skipped, components.scores.columns);
     const std::int64_t left = components.scores.columns - skipped;
-    components = {select_columns(components.scores, skipped, left), select_columns(components.loadings, skipped, left),
+    components = {select_columns(components.scores, skipped, left),
+                  select_columns(components.loadings, skipped, left),
                   std::max(components.clear - static_cast<int>(skipped), 0)};
   }
   rotate(components, rotation_for(components, seed, attempt));
@@ -207,18 +209,23 @@ ScoreUnits score_units(const Matrix& scores, const std::vector<float>& actual, b
 
 /// Keeps the positive part, with a floor that leaves every entry room to grow.
 void make_positive(Matrix& loadings) {
-  const double square = std::inner_product(loadings.values.begin(), loadings.values.end(), loadings.values.begin(), 0.0);
-  const auto usual = static_cast<float>(std::sqrt(square / static_cast<double>(loadings.rows * loadings.columns)));
+  const double square =
+      std::inner_product(loadings.values.begin(), loadings.values.end(), loadings.values.begin(), 0.0);
+  const auto usual =
+      static_cast<float>(std::sqrt(square / static_cast<double>(loadings.rows * loadings.columns)));
   for (std::int64_t row = 0; row < loadings.rows; ++row) {
-    for (std::int64_t k = 0; k < loadings.columns; ++k) loadings[row][k] = std::max(loadings[row][k], 0.1F * usual);
+    for (std::int64_t k = 0; k < loadings.columns; ++k)
+      loadings[row][k] = std::max(loadings[row][k], 0.1F * usual);
   }
 }
 
 /// Scales each feature's positive loadings so that the product has the feature's own mean.
-void match_means(Model& model, const Dataset& data, const Observed& observed, const std::vector<double>& score_means,
-                 Matrix& loadings) {
-  const std::vector<double> means = centre(observed, {}, rows_by_group(observed, model, data, -1).front()).means;
-  const double least = 1e-3 * std::accumulate(means.begin(), means.end(), 0.0) / static_cast<double>(means.size());
+void match_means(Model& model, const Dataset& data, const Observed& observed,
+                 const std::vector<double>& score_means, Matrix& loadings) {
+  const std::vector<double> means =
+      centre(observed, {}, rows_by_group(observed, model, data, -1).front()).means;
+  const double least =
+      1e-3 * std::accumulate(means.begin(), means.end(), 0.0) / static_cast<double>(means.size());
   for (std::int64_t row = 0; row < loadings.rows; ++row) {
     const double level = std::inner_product(score_means.begin(), score_means.end(), loadings[row], 0.0);
     const auto scale = static_cast<float>(std::max(means[row], least) / level);
@@ -238,20 +245,24 @@ bool set_loadings(Model& model, const Dataset& data, const Settable& settable, c
   const ViewStart& start = *settable.start;
   const std::vector<Node> mean = multiplicands(model.observations[start.view->observation].mean);
   const bool is_whole_mean = std::ranges::find(mean, start.view->product) != mean.end();
-  const bool by_means = settable.handle.is_positive() && units.positive && (start.transformed || is_whole_mean);
+  const bool by_means =
+      settable.handle.is_positive() && units.positive && (start.transformed || is_whole_mean);
   if (start.transformed && !by_means) return false;
 
   Matrix loadings = start.loadings;
   for (std::int64_t row = 0; row < loadings.rows; ++row) {
-    for (std::int64_t k = 0; k < loadings.columns; ++k) loadings[row][k] *= static_cast<float>(units.slopes[k]);
+    for (std::int64_t k = 0; k < loadings.columns; ++k)
+      loadings[row][k] *= static_cast<float>(units.slopes[k]);
   }
   if (settable.handle.is_positive()) make_positive(loadings);
   if (by_means) match_means(model, data, start.observed, units.means, loadings);
   for (std::int64_t row = 0; row < loadings.rows; ++row) {
-    for (std::int64_t k = 0; k < loadings.columns; ++k) loadings[row][k] /= coefficients[(row * loadings.columns) + k];
+    for (std::int64_t k = 0; k < loadings.columns; ++k)
+      loadings[row][k] /= coefficients[(row * loadings.columns) + k];
   }
   set_values(settable.handle, loadings, posterior);
-  if (model.variables[settable.handle.variable].gate) add_evidence(settable.handle, loading_evidence(start), posterior);
+  if (model.variables[settable.handle.variable].gate)
+    add_evidence(settable.handle, loading_evidence(start), posterior);
   return true;
 }
 
@@ -269,7 +280,8 @@ std::optional<Handle> loadings_handle(const Model& model, const FactorView& view
 
 /// Returns the variables that it set.
 std::vector<int> set_all_loadings(Model& model, const Dataset& data, const FactorSet& set,
-                                  const Decomposition& decomposition, bool scores_are_set, Posterior& posterior) {
+                                  const Decomposition& decomposition, bool scores_are_set,
+                                  Posterior& posterior) {
   std::vector<Settable> settable;
   std::vector<Request> requests;
   for (const ViewStart& start : decomposition.views) {
@@ -306,9 +318,11 @@ std::vector<FactorSet> start_free_factors(Model& model, const Dataset& data, std
     };
     if (set.labelled || (!scores && std::ranges::none_of(set.views, has_handle))) continue;
 
-    const Decomposition found = decompose(model, data, set, seed, attempt, scores && scores->is_positive(), taken);
+    const Decomposition found =
+        decompose(model, data, set, seed, attempt, scores && scores->is_positive(), taken);
     if (scores) set_scores(*scores, found.scores, start.posterior);
-    std::vector<int> informed = set_all_loadings(model, data, set, found, scores.has_value(), start.posterior);
+    std::vector<int> informed =
+        set_all_loadings(model, data, set, found, scores.has_value(), start.posterior);
     // Where the scores cannot be set, as under a Gaussian process, the loadings lead instead.
     if (scores) informed = {scores->variable};
     start.informed.insert(start.informed.end(), informed.begin(), informed.end());

@@ -73,7 +73,8 @@ void add_evidence(const Handle& handle, const Matrix& evidence, Posterior& poste
   for (std::int64_t row = 0; row < evidence.rows; ++row) {
     for (std::int64_t k = 0; k < evidence.columns; ++k) {
       float& logit = logits[place(handle, evidence, row, k)];
-      logit = std::clamp(logit + evidence[row][k], std::min(logit, -most_decided), std::max(logit, most_decided));
+      logit =
+          std::clamp(logit + evidence[row][k], std::min(logit, -most_decided), std::max(logit, most_decided));
     }
   }
 }
