@@ -23,19 +23,22 @@ void note_correlated_pairs(const MeasuredFactors& measured, std::vector<std::str
   const std::size_t factors = table.active.size();
   std::vector<std::size_t> pairs;
   for (std::size_t at = 0; at < factors * factors; ++at) {
-    const bool both_active = at / factors < at % factors && table.active[at / factors] && table.active[at % factors];
+    const bool both_active =
+        at / factors < at % factors && table.active[at / factors] && table.active[at % factors];
     if (both_active && std::abs(measured.correlations[at]) > strong_correlation) pairs.push_back(at);
   }
   if (pairs.empty()) return;
-  std::ranges::stable_sort(pairs, std::greater(), [&](std::size_t at) { return std::abs(measured.correlations[at]); });
+  std::ranges::stable_sort(pairs, std::greater(),
+                           [&](std::size_t at) { return std::abs(measured.correlations[at]); });
   std::string list;
   for (const std::size_t at : std::span(pairs).first(std::min(pairs.size(), most_pairs))) {
     list += fmt::format("{}{} and {} (r = {:.2f})", list.empty() ? "" : ", ", table.factors[at / factors],
                         table.factors[at % factors], measured.correlations[at]);
   }
   if (pairs.size() > most_pairs) list += fmt::format(", and {} more", pairs.size() - most_pairs);
-  notices.push_back(fmt::format("Factors {} are strongly correlated and may describe one signal: try a smaller '{}'.",
-                                list, table.axis));
+  notices.push_back(
+      fmt::format("Factors {} are strongly correlated and may describe one signal: try a smaller '{}'.", list,
+                  table.axis));
 }
 
 void note_library_size(const MeasuredFactors& measured, std::vector<std::string>& notices) {
@@ -44,10 +47,11 @@ void note_library_size(const MeasuredFactors& measured, std::vector<std::string>
     const std::vector<double>& correlations = measured.size_correlations[view];
     for (std::size_t k = 0; k < correlations.size(); ++k) {
       if (!table.active[k] || !(std::abs(correlations[k]) > strong_size_correlation)) continue;
-      notices.push_back(fmt::format(
-          "Factor {} follows the library size of '{}' (r = {:.2f}) and may be technical: a size factor in the "
-          "likelihood would absorb it.",
-          table.factors[k], table.views[view].name, correlations[k]));
+      notices.push_back(
+          fmt::format("Factor {} follows the library size of '{}' (r = {:.2f}) and may be technical: a size "
+                      "factor in the "
+                      "likelihood would absorb it.",
+                      table.factors[k], table.views[view].name, correlations[k]));
     }
   }
 }
@@ -71,21 +75,26 @@ std::vector<std::size_t> shown_factors(const FactorTable& table) {
 
 std::string describe_table(const FactorTable& table) {
   const auto active = static_cast<std::size_t>(std::ranges::count(table.active, true));
-  if (active == 0) return fmt::format("No active factors among the {} along '{}'.\n", table.active.size(), table.axis);
+  if (active == 0)
+    return fmt::format("No active factors among the {} along '{}'.\n", table.active.size(), table.axis);
   const std::vector<std::size_t> shown = shown_factors(table);
   std::size_t width = std::max(table.axis.size(), std::string_view("all").size());
   for (const std::size_t k : shown) width = std::max(width, table.factors[k].size());
 
-  std::string text = fmt::format("{} of {} factors are active. Variance explained, in percent:\n", active, table.active.size());
+  std::string text = fmt::format("{} of {} factors are active. Variance explained, in percent:\n", active,
+                                 table.active.size());
   const auto add_row = [&](std::string_view label, const auto& cell) {
     text += fmt::format("  {:<{}}", label, width);
     for (const ViewSummary& view : table.views) {
-      text += fmt::format("  {:>{}}", cell(view), std::max<std::size_t>(view.name.size() + (view.approximate ? 1 : 0), 6));
+      text += fmt::format("  {:>{}}", cell(view),
+                          std::max<std::size_t>(view.name.size() + (view.approximate ? 1 : 0), 6));
     }
     text += '\n';
   };
   // Adding zero turns a rounded -0.0 into 0.0.
-  const auto percent = [](double share) { return fmt::format("{:.1f}", (std::round(1000 * share) / 10) + 0.0); };
+  const auto percent = [](double share) {
+    return fmt::format("{:.1f}", (std::round(1000 * share) / 10) + 0.0);
+  };
   add_row(table.axis, [](const ViewSummary& view) { return view.name + (view.approximate ? "*" : ""); });
   for (const std::size_t k : shown) {
     add_row(table.factors[k], [&](const ViewSummary& view) { return percent(view.overall.per_factor[k]); });
@@ -106,8 +115,9 @@ std::vector<std::string> notices_for(const Model& model, const MeasuredFactors& 
   const Axis axis = measured.set.scores.axis;
   const std::int64_t samples = model.graph->size(axis);
   if (samples < std::ssize(measured.table.active)) {
-    notices.push_back(fmt::format("There are fewer samples ({} along '{}') than factors ({}): the data cannot determine them all.",
-                                  samples, model.graph->axes[axis].name, measured.table.active.size()));
+    notices.push_back(fmt::format(
+        "There are fewer samples ({} along '{}') than factors ({}): the data cannot determine them all.",
+        samples, model.graph->axes[axis].name, measured.table.active.size()));
   }
   if (samples >= fewest_samples) {
     note_correlated_pairs(measured, notices);

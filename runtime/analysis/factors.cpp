@@ -17,7 +17,8 @@ void reorder(Values& values, const std::vector<int>& order, std::int64_t step = 
   const std::int64_t block = std::ssize(order) * step;
   for (std::int64_t first = 0; first < std::ssize(values); first += block) {
     for (std::int64_t k = 0; k < std::ssize(order); ++k) {
-      for (std::int64_t i = 0; i < step; ++i) values[first + (k * step) + i] = before[first + (order[k] * step) + i];
+      for (std::int64_t i = 0; i < step; ++i)
+        values[first + (k * step) + i] = before[first + (order[k] * step) + i];
     }
   }
 }
@@ -25,7 +26,8 @@ void reorder(Values& values, const std::vector<int>& order, std::int64_t step = 
 /// The distance between neighbours along the variable's axis number `place`.
 std::int64_t step_along(const Graph& graph, const Variable& variable, std::size_t place) {
   std::int64_t step = 1;
-  for (std::size_t later = place + 1; later < variable.axes.size(); ++later) step *= graph.size(variable.axes[later]);
+  for (std::size_t later = place + 1; later < variable.axes.size(); ++later)
+    step *= graph.size(variable.axes[later]);
   return step;
 }
 
@@ -91,7 +93,8 @@ void fix_signs(Model& model, MeasuredFactors& measured, Posterior& posterior) {
     }
   }
   for (std::int64_t k = 0; k < factors; ++k) {
-    for (std::int64_t other = 0; other < factors; ++other) measured.correlations[(k * factors) + other] *= signs[k] * signs[other];
+    for (std::int64_t other = 0; other < factors; ++other)
+      measured.correlations[(k * factors) + other] *= signs[k] * signs[other];
     for (std::vector<double>& view : measured.size_correlations) {
       if (!view.empty()) view[k] *= signs[k];
     }

@@ -13,8 +13,8 @@ namespace {
 /// The least share of a view's or a group's variance that an active factor's own prediction has.
 constexpr double least_active_share = 1e-4;
 
-/// Keeps one product for each observation: the one in its mean, if there is a choice. Products with data for a
-/// side are regressions, not factors.
+/// Keeps one product for each observation: the one in its mean, if there is a choice. Products with data for
+/// a side are regressions, not factors.
 std::vector<FactorSet> measurable_sets(const Model& model) {
   std::vector<FactorSet> sets = find_factor_sets(model);
   for (FactorSet& set : sets) {
@@ -68,7 +68,8 @@ std::vector<Matrix> posterior_sides(Model& model, const Dataset& data, const Pos
   return sides;
 }
 
-/// A link's slope is at most 1 on the transformed scale; real data may also have been divided by their spread.
+/// A link's slope is at most 1 on the transformed scale; real data may also have been divided by their
+/// spread.
 double largest_slope(const Centred& group, const Transform& transform) {
   if (transform.kind != Transform::Kind::None) return 1;
   const double squares = std::accumulate(group.squares.begin(), group.squares.end(), 0.0);
@@ -82,8 +83,9 @@ void mark_active(const SumsOfSquares& sums, std::vector<bool>& active) {
   }
 }
 
-ViewSummary measure_view(const Model& model, const Dataset& data, const FactorView& view, const Observed& observed,
-                         const Matrix& scores, const Matrix& loadings, MeasuredFactors& measured) {
+ViewSummary measure_view(const Model& model, const Dataset& data, const FactorView& view,
+                         const Observed& observed, const Matrix& scores, const Matrix& loadings,
+                         MeasuredFactors& measured) {
   const Observation& observation = model.observations[view.observation];
   ViewSummary summary{observation.name, !multiplier_of(measured.set, view), {}, {}, {}};
   const Transform transform = view.multiplier ? Transform() : transform_for(observed, observation.support);
@@ -110,7 +112,8 @@ bool has_library_size(const Observed& observed, Support support) {
   const std::vector<float>& values = array.sparse ? array.sparse->values : array.dense;
   if (std::ranges::any_of(values, [](float value) { return value < 0; })) return false;
   std::int64_t entries = -std::ssize(array.missing.holes);
-  for (std::int64_t row = 0; row < observed.rows; ++row) entries += observed.is_present(0, row) ? observed.columns : 0;
+  for (std::int64_t row = 0; row < observed.rows; ++row)
+    entries += observed.is_present(0, row) ? observed.columns : 0;
   return 10 * (std::ssize(values) - std::ranges::count(values, 0)) < 9 * entries;
 }
 
@@ -144,12 +147,15 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
   const Graph& graph = *model.graph;
   const Matrix& scores = *side++;
   const std::int64_t factors = scores.columns;
-  MeasuredFactors measured{
-      set,
-      {graph.axes[set.factor].name, data.labels[graph.original(set.factor)], set.labelled, std::vector<bool>(factors), {}},
-      std::vector<float>(factors, 1),
-      column_correlations(scores),
-      {}};
+  MeasuredFactors measured{set,
+                           {graph.axes[set.factor].name,
+                            data.labels[graph.original(set.factor)],
+                            set.labelled,
+                            std::vector<bool>(factors),
+                            {}},
+                           std::vector<float>(factors, 1),
+                           column_correlations(scores),
+                           {}};
   std::vector<double> best_shares(factors, -HUGE_VAL);
   for (const FactorView& view : set.views) {
     const Matrix& scaled_scores = *side++;
@@ -157,8 +163,10 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
     const Observed observed = observed_matrix(model, data, view, set.scores.axis);
     const ViewSummary summary = measure_view(model, data, view, observed, scaled_scores, loadings, measured);
     measured.table.views.push_back(summary);
-    const bool has_size = !set.labelled && has_library_size(observed, model.observations[view.observation].support);
-    measured.size_correlations.push_back(has_size ? size_correlations(observed, scores) : std::vector<double>());
+    const bool has_size =
+        !set.labelled && has_library_size(observed, model.observations[view.observation].support);
+    measured.size_correlations.push_back(has_size ? size_correlations(observed, scores)
+                                                  : std::vector<double>());
     const std::vector<float> largest = extremes(loadings);
     for (std::int64_t k = 0; k < factors; ++k) {
       if (summary.overall.per_factor[k] <= best_shares[k]) continue;

@@ -28,7 +28,8 @@ struct HoleSums {
   std::vector<double> predictions;  ///< squared, for each feature
 };
 
-HoleSums sum_over_holes(const Observed& observed, const Centred& group, const Matrix& scores, const Matrix& loadings) {
+HoleSums sum_over_holes(const Observed& observed, const Centred& group, const Matrix& scores,
+                        const Matrix& loadings) {
   HoleSums sums{Matrix(loadings.rows, loadings.columns), Matrix(loadings.rows, loadings.columns),
                 std::vector<double>(loadings.rows)};
   std::vector<std::span<const std::int64_t>> holes;

@@ -21,8 +21,9 @@ struct SumsOfSquares {
   VarianceExplained shares() const;
 };
 
-/// The prediction is `scores`, which has a row for each of `observed`, times the transposed `loadings`. With a
-/// `largest_slope`, each feature's prediction is first multiplied by its least-squares slope, from 0 to that.
+/// The prediction is `scores`, which has a row for each of `observed`, times the transposed `loadings`. With
+/// a `largest_slope`, each feature's prediction is first multiplied by its least-squares slope, from 0 to
+/// that.
 SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, const Matrix& scores,
                               const Matrix& loadings, std::optional<double> largest_slope);
 
