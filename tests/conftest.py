@@ -20,7 +20,9 @@ class Famc:
 
     def __call__(self, *arguments, status=0, **options):
         command = [self.executable, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=900, **options)
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, timeout=900, **options
+        )
         assert done.returncode == status, done.stderr
         return done
 

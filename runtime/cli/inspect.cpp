@@ -82,7 +82,11 @@ void run_models(const Arguments& arguments) {
       print_result(text);
       return;
     }
-    (is_model ? models : library) += fmt::format("{:{}} {}\n", name, is_model ? 10 : 26, first_comment(text));
+    if (is_model) {
+      models += fmt::format("{:10} {}\n", name, first_comment(text));
+    } else {
+      library += fmt::format("  {}\n", name);
+    }
   }
   if (!arguments.model.empty()) {
     throw UserError(fmt::format("there is no built-in model '{}'; there are:\n{}", arguments.model, models));
