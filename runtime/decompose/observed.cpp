@@ -1,8 +1,12 @@
 #include "runtime/decompose/observed.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <ranges>
+#include <set>
 
 #include "compiler/graph/interpreter.hpp"
 #include "runtime/decompose/evaluate.hpp"
@@ -39,60 +43,102 @@ Array transpose(const Array& source, std::int64_t rows, std::int64_t columns) {
   return result;
 }
 
-/// The input of which `value` is a function entry by entry, with constants alone beside it; else -1.
-int sole_input(const Model& model, Node value) {
+/// A matrix that is computed entry by entry from one input.
+struct Entrywise {
+  int input = -1;
+  std::vector<Node> steps;    ///< the elementwise operations over both axes, operands first
+  std::vector<Node> margins;  ///< their operands that lack an axis, such as each row's total
+};
+
+std::optional<Entrywise> as_entrywise(const Model& model, Node value) {
+  Entrywise found;
+  std::set<Node> needed{value};
   const std::vector<Node> nodes = reachable({value});
-  for (int index = 0; index < std::ssize(model.inputs); ++index) {
-    const Input& input = model.inputs[index];
-    const bool suffices = std::ranges::all_of(nodes, [&](Node node) {
-      return node == input.values || node == input.seen || node->op == Op::Constant ||
-             is_elementwise(node->op);
-    });
-    if (suffices && input.values->axes == value->axes && input.label_axis == no_axis) return index;
+  for (const Node node : nodes | std::views::reverse) {
+    if (!needed.contains(node)) continue;
+    if (node->axes != value->axes) {
+      found.margins.push_back(node);
+    } else if (is_elementwise(node->op)) {
+      found.steps.insert(found.steps.begin(), node);
+      needed.insert(node->operands.begin(), node->operands.end());
+    } else {
+      const auto input = std::ranges::find_if(model.inputs, [&](const Input& candidate) {
+        return candidate.label_axis == no_axis && (candidate.values == node || candidate.seen == node);
+      });
+      const auto index = static_cast<int>(input - model.inputs.begin());
+      if (input == model.inputs.end() || (found.input >= 0 && found.input != index)) return std::nullopt;
+      found.input = index;
+    }
   }
-  return -1;
+  return found.input >= 0 ? std::optional(found) : std::nullopt;
 }
 
-/// `function` of the leaf `argument` at each of `entries`.
-std::vector<float> map_entries(Node function, Node argument, const std::vector<float>& entries) {
-  const std::vector<Node> nodes = reachable({function});
-  std::vector<std::vector<std::int64_t>> places(nodes.size());
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const Node operand : nodes[i]->operands) {
-      places[i].push_back(std::ranges::find(nodes, operand) - nodes.begin());
-    }
+/// `value` at an entry that is present and that holds `entry`, which may be the input itself.
+Node at_entry(const Entrywise& function, const Input& input, Node value, Node entry) {
+  std::map<Node, Node> images{{input.values, entry}};
+  if (input.seen) images[input.seen] = value.graph().constant(1);
+  for (const Node margin : function.margins) images[margin] = margin;
+  for (const Node step : function.steps) {
+    std::vector<Node> operands;
+    for (const Node operand : step->operands) operands.push_back(images.at(operand));
+    const auto zero = std::ranges::find_if(operands, [](Node operand) { return operand->is(0); });
+    images[step] = step->op == Op::Mul && zero != operands.end() ? *zero : rebuild(step, operands);
   }
-  std::vector<float> result(entries.size());
-  std::vector<double> values(nodes.size());
-  std::vector<double> operands;
-#pragma omp parallel for firstprivate(values, operands)
-  for (std::size_t at = 0; at < entries.size(); ++at) {
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      operands.clear();
-      for (const std::int64_t place : places[i]) operands.push_back(values[place]);
-      if (operands.empty()) {
-        values[i] = nodes[i] == argument ? entries[at] : nodes[i]->value;
-      } else {
-        values[i] = evaluate_entry(nodes[i]->op, operands, nodes[i]->value);
+  return images.at(value);
+}
+
+/// The function at each non-zero of its input.
+std::vector<float> map_non_zeros(Model& model, const Dataset& data, const Entrywise& function) {
+  const Input& input = model.inputs[function.input];
+  const SparseRows& source = *data.arrays[function.input].sparse;
+  // Each node has a slot: the input's entry, its mask, the margins, then the steps.
+  std::vector<Node> slots{input.values, input.seen};
+  std::vector<Request> requests;
+  for (const Node margin : function.margins) {
+    slots.push_back(margin);
+    requests.push_back({margin, {input.axes[margin->axes.has(input.axes[0]) ? 0 : 1]}});
+  }
+  const auto margins = evaluate(model, data, {}, requests);
+  std::vector<std::vector<std::int64_t>> places;
+  for (const Node step : function.steps) {
+    slots.push_back(step);
+    auto& own = places.emplace_back();
+    for (const Node operand : step->operands)
+      own.push_back(std::ranges::find(slots, operand) - slots.begin());
+  }
+
+  std::vector<float> result(source.values.size());
+  std::vector<double> values(slots.size(), 1);
+#pragma omp parallel for schedule(dynamic, 64) firstprivate(values)
+  for (std::size_t row = 0; row < source.offsets.size() - 1; ++row) {
+    for (std::int64_t at = source.offsets[row]; at < source.offsets[row + 1]; ++at) {
+      values[0] = source.values[at];
+      std::size_t slot = 2;
+      for (std::size_t i = 0; i < margins.size(); ++i) {
+        values[slot++] = margins[i][requests[i].axes[0] == input.axes[0] ? row : source.columns[at]];
       }
+      for (std::size_t i = 0; i < places.size(); ++i) {
+        std::array<double, 3> operands{};
+        for (std::size_t j = 0; j < places[i].size(); ++j) operands[j] = values[places[i][j]];
+        values[slot++] = evaluate_entry(function.steps[i]->op, operands, function.steps[i]->value);
+      }
+      result[at] = static_cast<float>(values.back());
     }
-    result[at] = static_cast<float>(values.back());
   }
   return result;
 }
 
 /// The observed values without a dense copy: an input itself, or a function of a sparse one that keeps its
 /// zeros. Null for anything else.
-std::shared_ptr<const Array> from_input(Model& model, const Dataset& data, Node value, int index) {
-  const Input& input = model.inputs[index];
-  const Array& array = data.arrays[index];
-  const Node function = input.seen ? substitute(value, {{input.seen, model.graph->constant(1)}}) : value;
-  if (function == input.values) return {std::shared_ptr<const Array>(), &array};
-  if (!array.sparse || map_entries(function, input.values, {0}).front() != 0) return nullptr;
-  auto mapped = std::make_shared<Array>(array);
-  mapped->sparse = SparseRows{array.sparse->offsets, array.sparse->columns,
-                              map_entries(function, input.values, array.sparse->values)};
-  return mapped;
+std::shared_ptr<const Array> from_input(Model& model, const Dataset& data, Node value,
+                                        const Entrywise& function) {
+  const Input& input = model.inputs[function.input];
+  const Array& array = data.arrays[function.input];
+  if (at_entry(function, input, value, input.values) == input.values)
+    return {std::shared_ptr<const Array>(), &array};
+  if (!array.sparse || !at_entry(function, input, value, model.graph->constant(0))->is(0)) return nullptr;
+  SparseRows mapped{array.sparse->offsets, array.sparse->columns, map_non_zeros(model, data, function)};
+  return std::make_shared<Array>(Array{.sparse = std::move(mapped), .missing = array.missing});
 }
 
 Array from_graph(Model& model, const Dataset& data, const Observation& observation, Axis rows, Axis columns) {
@@ -138,11 +184,11 @@ std::vector<double> Observed::row_totals() const {
 Observed observed_matrix(Model& model, const Dataset& data, const FactorView& view, Axis rows) {
   const Observation& observation = model.observations[view.observation];
   Observed observed{model.graph->size(rows), model.graph->size(view.loadings.axis), nullptr};
-  const int index = sole_input(model, observation.value);
-  if (index >= 0) observed.array = from_input(model, data, observation.value, index);
+  const std::optional<Entrywise> function = as_entrywise(model, observation.value);
+  if (function) observed.array = from_input(model, data, observation.value, *function);
   if (!observed.array) {
     observed.array = std::make_shared<Array>(from_graph(model, data, observation, rows, view.loadings.axis));
-  } else if (model.inputs[index].axes.front() != rows) {
+  } else if (model.inputs[function->input].axes.front() != rows) {
     observed.array = std::make_shared<Array>(transpose(*observed.array, observed.columns, observed.rows));
   }
   return observed;
