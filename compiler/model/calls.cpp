@@ -1,6 +1,7 @@
 #include "compiler/model/calls.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -63,6 +64,23 @@ bool needs_an_owner(const Statement& def) {
   });
 }
 
+/// For an option that holds the wrong function, as `likelihood=Poisson` does: the defs that the call suits.
+[[noreturn]] void refuse_held_function(Context& context, const Expression& syntax, const Call& call) {
+  std::vector<std::string> suitable;
+  for (const Definitions* definitions : {&context.program->own, &context.program->library}) {
+    for (const auto& [name, definition] : *definitions) {
+      const auto required =
+          std::ranges::count_if(definition->parameters, [](const Parameter& p) { return !p.fallback; });
+      if (required == std::ssize(syntax.operands)) suitable.push_back(name);
+    }
+  }
+  fail(context, call.span,
+       fmt::format("'{}' is called with {} arguments, which is too many for '{}'", syntax.name.text,
+                   syntax.operands.size(), call.name),
+       suitable.empty() ? signature(*call.definition)
+                        : fmt::format("these would fit: {}", fmt::join(suitable, ", ")));
+}
+
 void bind_arguments(Context& context, Scope& scope, const Expression& syntax, Call& call) {
   std::vector<std::string> names;
   for (const Parameter& parameter : call.definition->parameters) names.push_back(parameter.name.text);
@@ -100,7 +118,7 @@ const Parameter* first_missing(const Call& call) {
 
 void check_argument(Context& context, const Call& call, const Parameter& parameter) {
   const Argument& argument = call.arguments.at(parameter.name.text);
-  const std::string what = fmt::format("the {} of '{}'", parameter.name.text, call.name);
+  const std::string what = fmt::format("the argument '{}' of '{}'", parameter.name.text, call.name);
   if (parameter.annotation && parameter.annotation->text == "axis") {
     if (std::holds_alternative<Axis>(argument.value)) return;
     fail(context, argument.span,
@@ -224,6 +242,9 @@ std::vector<std::string> function_names(const Context& context) {
 Value evaluate_call(Context& context, Scope& scope, const Expression& call) {
   const Call& callee = *resolve_callee(context, scope, call.name).call;
   if (callee.definition == nullptr) return call_builtin(context, scope, callee.name, call);
+  if (callee.name != call.name.text && call.operands.size() > callee.definition->parameters.size()) {
+    refuse_held_function(context, call, callee);
+  }
   Call& bound = context.calls.emplace_back(callee);
   bound.span = blame(context, call.span);
   bind_arguments(context, scope, call, bound);

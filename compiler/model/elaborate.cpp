@@ -68,6 +68,10 @@ void check_settings(Context& context) {
     const std::string& name = setting.name.text;
     if (context.settable.contains(name)) continue;
     std::string hint = suggestion(name, names);
+    const std::size_t dot = name.rfind('.');
+    if (hint.empty() && dot != std::string::npos && context.settable.contains(name.substr(dot + 1))) {
+      hint = fmt::format("no data are bound to the name '{}'", name.substr(0, dot));
+    }
     if (hint.empty())
       hint = names.empty() ? "this model has no options" : fmt::format("it has {}", fmt::join(names, ", "));
     context.diagnostics.add(

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "compiler/model/expressions.hpp"
 #include "compiler/model/variables.hpp"
@@ -114,7 +115,7 @@ void execute_option(Context& context, Scope& scope, const Statement& statement) 
 
 void execute_let(Context& context, Scope& scope, const Statement& statement) {
   const Expression& expression = statement.values[0];
-  // The name is declared last, so that `let logit = logit(p)` and a def's `let x = 2 * x` mean what they say.
+  // The name is declared last, so that the value may use an outer one that it hides.
   std::optional<Value> value;
   try {
     value = evaluate(context, scope, expression);
@@ -217,7 +218,9 @@ void check_axes(Context& context, Node node, Span span, const std::string& what,
 
 void publish(Context& context, Symbol& symbol, const Masked& value) {
   symbol.value = value;
-  if (!symbol.path.empty()) context.model.quantities.push_back({symbol.path, symbol.axes, value.node});
+  if (symbol.path.empty()) return;
+  const Node exported = fill_missing(value, std::numeric_limits<double>::quiet_NaN());
+  context.model.quantities.push_back({symbol.path, symbol.axes, exported});
 }
 
 }  // namespace famc

@@ -16,7 +16,7 @@ std::vector<Axis> declared_axes(Context& context, Scope& scope, const Statement&
 /// Fails if `node`, which is called `what`, varies along an axis that `owner` lacks.
 void check_axes(Context& context, Node node, Span span, const std::string& what, const Symbol& owner);
 
-/// Gives the symbol its value and makes it exportable.
+/// Gives the symbol its value and makes it exportable, as NaN where data in it are missing.
 void publish(Context& context, Symbol& symbol, const Masked& value);
 
 }  // namespace famc

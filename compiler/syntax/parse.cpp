@@ -207,6 +207,12 @@ Diagnostic describe(const SyntaxFault& fault, const std::vector<Lexeme>& tokens,
     if (tokens[i].unclosed)
       return {tokens[i].span, fmt::format("this '{}' is never closed", tokens[i].span.text()), {}};
   }
+  if (const Lexeme& word = tokens[first];
+      in_statement && word.type == Parser::NAME && fault.token == first + 1) {
+    if (const std::string hint = describe_form(word.span.text()); !hint.empty()) {
+      return {word.span, fmt::format("'{}' does not start a statement", word.span.text()), {hint}};
+    }
+  }
   const std::string what = at_end ? "the line ends" : fmt::format("found '{}'", found.span.text());
   const bool starts_line =
       in_statement && first == fault.token && (first == 0 || tokens[first - 1].type != Parser::RBRACE);
