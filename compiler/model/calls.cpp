@@ -12,7 +12,7 @@
 #include "compiler/model/statements.hpp"
 #include "compiler/syntax/limits.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 using Kind = Statement::Kind;
@@ -83,6 +83,7 @@ bool needs_an_owner(const Statement& def) {
 
 void bind_arguments(Context& context, Scope& scope, const Expression& syntax, Call& call) {
   std::vector<std::string> names;
+  names.reserve(call.definition->parameters.size());
   for (const Parameter& parameter : call.definition->parameters) names.push_back(parameter.name.text);
   for (std::size_t i = 0; i < syntax.operands.size(); ++i) {
     const Name& label = syntax.labels[i];
@@ -278,4 +279,4 @@ Support support_of(Distribution distribution) {
   return support_named(support ? support->text : "").value_or(Support::Real);
 }
 
-}  // namespace famc
+}  // namespace famc::language

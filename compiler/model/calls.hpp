@@ -8,7 +8,7 @@
 
 #include "compiler/model/context.hpp"
 
-namespace famc {
+namespace famc::language {
 
 /// The def, distribution or built-in function of this name, as seen from the file that the name is in.
 std::optional<Function> find_function(Context& context, const Name& name);
@@ -25,4 +25,4 @@ Masked log_density(Context& context, Distribution distribution, const Masked& x)
 std::optional<Masked> evaluate_property(Context& context, Distribution distribution, const std::string& name);
 Support support_of(Distribution distribution);
 
-}  // namespace famc
+}  // namespace famc::language

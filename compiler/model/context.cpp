@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-namespace famc {
+namespace famc::language {
 
 Span blame(const Context& context, Span span) {
   if (!span.file->library) return span;
@@ -135,4 +135,4 @@ bool allows(Support support, double value) {
   return true;
 }
 
-}  // namespace famc
+}  // namespace famc::language

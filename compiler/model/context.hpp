@@ -17,7 +17,7 @@
 #include "compiler/model/program.hpp"
 #include "compiler/syntax/diagnostics.hpp"
 
-namespace famc {
+namespace famc::language {
 
 struct Call;
 
@@ -134,4 +134,4 @@ Axis as_axis(Context& context, const Value& value, Span span);
 /// Whether `value` may be given where `support` is asked for. The ends of the unit interval may.
 bool allows(Support support, double value);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -12,6 +12,9 @@
 #include "compiler/syntax/parse.hpp"
 
 namespace famc {
+
+using namespace language;
+
 namespace {
 
 using Instances = std::map<std::string, std::vector<std::string>>;
@@ -81,6 +84,7 @@ void check_settings(Context& context) {
 
 std::vector<Node> objective_terms(const Model& model) {
   std::vector<Node> terms;
+  terms.reserve(model.variables.size() + model.observations.size() + model.targets.size());
   for (const Variable& variable : model.variables) terms.push_back(variable.log_prior);
   for (const Observation& observation : model.observations) terms.push_back(observation.log_density);
   for (const Target& target : model.targets) terms.push_back(target.term);

@@ -9,7 +9,7 @@
 #include "compiler/model/calls.hpp"
 #include "compiler/syntax/limits.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 Node arithmetic(const std::string& operation, Node a, Node b) {
@@ -206,4 +206,4 @@ const Value& value_of(Context& context, Symbol& symbol, Span use) {
   return *symbol.value;
 }
 
-}  // namespace famc
+}  // namespace famc::language

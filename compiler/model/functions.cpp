@@ -8,7 +8,7 @@
 #include "compiler/model/calls.hpp"
 #include "compiler/model/expressions.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 using Nodes = std::vector<Node>;
@@ -198,4 +198,4 @@ Value call_builtin(Context& context, Scope& scope, const std::string& name, cons
   return handlers().at(name)({context, scope, name, call});
 }
 
-}  // namespace famc
+}  // namespace famc::language

@@ -7,11 +7,11 @@
 
 #include "compiler/model/context.hpp"
 
-namespace famc {
+namespace famc::language {
 
 std::vector<std::string> builtin_function_names();
 bool is_builtin_function(const std::string& name);
 
 Value call_builtin(Context& context, Scope& scope, const std::string& name, const Expression& call);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 /// Whether `root` is sure to be zero wherever the data tensor `source` is.
@@ -86,4 +86,4 @@ Masked masked_sd(const Axes& over, const Masked& value) {
   return result;
 }
 
-}  // namespace famc
+}  // namespace famc::language

@@ -6,7 +6,7 @@
 
 #include "compiler/graph/graph.hpp"
 
-namespace famc {
+namespace famc::language {
 
 struct Masked {
   Node node;
@@ -26,4 +26,4 @@ Masked masked_mean(const Axes& over, const Masked& value);
 /// Divides by the number of entries present.
 Masked masked_sd(const Axes& over, const Masked& value);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -10,7 +10,7 @@
 #include "compiler/error.hpp"
 #include "compiler/syntax/parse.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 using Kind = Statement::Kind;
@@ -185,4 +185,4 @@ const Statement* find_property(const Statement& distribution, std::string_view n
   return found == distribution.body.end() ? nullptr : &*found;
 }
 
-}  // namespace famc
+}  // namespace famc::language

@@ -12,7 +12,7 @@
 #include "compiler/model/elaborate.hpp"
 #include "compiler/syntax/tree.hpp"
 
-namespace famc {
+namespace famc::language {
 
 /// Starts the key of a file that is built into famc, so that no path of a user's can take its place.
 inline constexpr std::string_view builtin_prefix = "builtin:";
@@ -39,4 +39,4 @@ std::string_view name_of(Support support);
 /// A distribution's `log_density`, `mean` or `draw`, or null.
 const Statement* find_property(const Statement& distribution, std::string_view name);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <ranges>
 #include <set>
 
 #include "compiler/error.hpp"
@@ -16,6 +17,9 @@
 #include "compiler/syntax/parse.hpp"
 
 namespace famc {
+
+using namespace language;
+
 namespace {
 
 /// Stops one byte past the limit, which is enough for the parser to refuse the file.
@@ -89,12 +93,12 @@ std::string observed_data(const Statement& each) {
   std::set<std::string> needed;
   if (observes) needed.insert(observe->name.text);
   const Statement* best = nullptr;
-  for (auto statement = each.body.rbegin(); statement != each.body.rend(); ++statement) {
-    if (observes && !needed.contains(statement->name.text)) continue;
-    if (statement->kind == Statement::Kind::Let) collect_names(statement->values[0], needed);
-    if (statement->kind == Statement::Kind::Data &&
-        (best == nullptr || statement->axes.size() >= best->axes.size())) {
-      best = &*statement;
+  for (const Statement& statement : std::views::reverse(each.body)) {
+    if (observes && !needed.contains(statement.name.text)) continue;
+    if (statement.kind == Statement::Kind::Let) collect_names(statement.values[0], needed);
+    if (statement.kind == Statement::Kind::Data &&
+        (best == nullptr || statement.axes.size() >= best->axes.size())) {
+      best = &statement;
     }
   }
   return best == nullptr ? "" : best->name.text;

@@ -10,7 +10,7 @@
 #include "compiler/model/variables.hpp"
 #include "compiler/syntax/limits.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 Axis resolve_axis(Context& context, Scope& scope, const Name& name) {
@@ -223,4 +223,4 @@ void publish(Context& context, Symbol& symbol, const Masked& value) {
   context.model.quantities.push_back({symbol.path, symbol.axes, exported});
 }
 
-}  // namespace famc
+}  // namespace famc::language

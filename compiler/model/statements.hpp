@@ -5,7 +5,7 @@
 
 #include "compiler/model/context.hpp"
 
-namespace famc {
+namespace famc::language {
 
 /// Adds what one statement declares to the scope and to the model. `each` is the caller's to expand.
 void execute(Context& context, Scope& scope, const Statement& statement);
@@ -19,4 +19,4 @@ void check_axes(Context& context, Node node, Span span, const std::string& what,
 /// Gives the symbol its value and makes it exportable, as NaN where data in it are missing.
 void publish(Context& context, Symbol& symbol, const Masked& value);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -11,7 +11,7 @@
 #include "compiler/model/expressions.hpp"
 #include "compiler/model/statements.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 bool is_continuous(Support support) {
@@ -278,4 +278,4 @@ std::set<std::string> observed_inputs(const Model& model, const Observation& obs
   return by_rank.empty() ? std::set<std::string>() : by_rank.begin()->second;
 }
 
-}  // namespace famc
+}  // namespace famc::language

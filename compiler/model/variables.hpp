@@ -7,7 +7,7 @@
 
 #include "compiler/model/context.hpp"
 
-namespace famc {
+namespace famc::language {
 
 void execute_latent(Context& context, Scope& scope, const Statement& statement);
 void execute_param(Context& context, Scope& scope, const Statement& statement);
@@ -19,4 +19,4 @@ void execute_observe(Context& context, Scope& scope, const Statement& statement)
 /// factor does in `let rate = counts / size`.
 std::set<std::string> observed_inputs(const Model& model, const Observation& observation);
 
-}  // namespace famc
+}  // namespace famc::language

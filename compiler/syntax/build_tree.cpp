@@ -3,7 +3,7 @@
 #include <charconv>
 #include <utility>
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 using Parser = famc_grammar::FamParser;
@@ -218,4 +218,4 @@ Expression build_tree(Parser::ExpressionContext* expression, const SourceFile& f
   return Builder(file, diagnostics).expression(expression);
 }
 
-}  // namespace famc
+}  // namespace famc::language

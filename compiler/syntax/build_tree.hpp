@@ -8,11 +8,11 @@
 #include "compiler/syntax/diagnostics.hpp"
 #include "compiler/syntax/tree.hpp"
 
-namespace famc {
+namespace famc::language {
 
 std::vector<Statement> build_tree(famc_grammar::FamParser::LinesContext* lines, const SourceFile& file,
                                   Diagnostics& diagnostics);
 Expression build_tree(famc_grammar::FamParser::ExpressionContext* expression, const SourceFile& file,
                       Diagnostics& diagnostics);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -9,7 +9,7 @@
 #include "compiler/error.hpp"
 #include "compiler/syntax/limits.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 std::size_t count_characters(std::string_view utf8) {
@@ -108,4 +108,4 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& ca
   return result;
 }
 
-}  // namespace famc
+}  // namespace famc::language

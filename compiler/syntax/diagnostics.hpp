@@ -6,7 +6,7 @@
 
 #include "compiler/syntax/tree.hpp"
 
-namespace famc {
+namespace famc::language {
 
 struct Diagnostic {
   Span span;
@@ -33,4 +33,4 @@ std::string place_of(Span span);
 /// "did you mean 'x'?" for the candidate nearest to a misspelt name, or nothing if none is near.
 std::string suggestion(std::string_view name, const std::vector<std::string>& candidates);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -11,7 +11,7 @@
 #include "compiler/syntax/build_tree.hpp"
 #include "compiler/syntax/limits.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 using Parser = famc_grammar::FamParser;
@@ -269,4 +269,4 @@ std::optional<Expression> parse_expression(const SourceFile& file, std::size_t b
   }
 }
 
-}  // namespace famc
+}  // namespace famc::language

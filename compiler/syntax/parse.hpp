@@ -6,7 +6,7 @@
 #include "compiler/syntax/diagnostics.hpp"
 #include "compiler/syntax/tree.hpp"
 
-namespace famc {
+namespace famc::language {
 
 /// The statements of `file`, less those that have a fault. The tree points into `file`.
 std::vector<Statement> parse_file(const SourceFile& file, Diagnostics& diagnostics);
@@ -15,4 +15,4 @@ std::vector<Statement> parse_file(const SourceFile& file, Diagnostics& diagnosti
 std::optional<Expression> parse_expression(const SourceFile& file, std::size_t begin,
                                            Diagnostics& diagnostics);
 
-}  // namespace famc
+}  // namespace famc::language

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace famc {
+namespace famc::language {
 
 struct SourceFile {
   std::string path;
@@ -86,4 +86,4 @@ struct Statement {
   std::vector<Statement> body;
 };
 
-}  // namespace famc
+}  // namespace famc::language

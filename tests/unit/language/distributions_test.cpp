@@ -8,7 +8,7 @@
 #include "compiler/model/program.hpp"
 #include "tests/unit/language/evaluated.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 struct Row {
@@ -126,4 +126,4 @@ TEST_CASE("a latent's typical value lies in the middle of its prior") {
 }
 
 }  // namespace
-}  // namespace famc
+}  // namespace famc::language

@@ -13,7 +13,7 @@
 #include "compiler/model/builtin_files.hpp"
 #include "tests/unit/support/model_text.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 /// Empty if the program is legal.
@@ -138,4 +138,4 @@ TEST_CASE("a mutated model either elaborates or raises a UserError") {
 }
 
 }  // namespace
-}  // namespace famc
+}  // namespace famc::language

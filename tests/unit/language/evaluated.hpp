@@ -14,7 +14,7 @@
 #include "compiler/graph/interpreter.hpp"
 #include "tests/unit/support/model_text.hpp"
 
-namespace famc {
+namespace famc::language {
 
 inline constexpr double missing = std::numeric_limits<double>::quiet_NaN();
 
@@ -62,4 +62,4 @@ inline void check_close(const std::vector<double>& actual, const std::vector<dou
     CHECK(actual[i] == doctest::Approx(expected[i]).epsilon(1e-9));
 }
 
-}  // namespace famc
+}  // namespace famc::language

@@ -3,7 +3,7 @@
 #include "compiler/model/program.hpp"
 #include "tests/unit/language/evaluated.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 /// Three samples, three features and two factors, with every latent at 0.3.
@@ -100,4 +100,4 @@ TEST_CASE("pmf_grn standardises genes unless the data are counts") {
 }
 
 }  // namespace
-}  // namespace famc
+}  // namespace famc::language

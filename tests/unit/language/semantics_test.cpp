@@ -6,7 +6,7 @@
 #include "compiler/error.hpp"
 #include "tests/unit/language/evaluated.hpp"
 
-namespace famc {
+namespace famc::language {
 namespace {
 
 double constant(const std::string& expression, const std::string& before = "", const Choices& choices = {}) {
@@ -241,4 +241,4 @@ TEST_CASE("imports are relative to the importer, are read once, and travel with 
 }
 
 }  // namespace
-}  // namespace famc
+}  // namespace famc::language
