@@ -22,6 +22,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - tomlplusplus=3.3.0
   - zlib=1.3.2
+  - liblzf=3.6
   # Tests and linters
   - anndata=0.13.4
   - clang-21=21.1.8 # the built-in headers that clang-tidy needs

@@ -3,19 +3,15 @@
 // From a model's text and the files named on the command line to a model with its data.
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "compiler/model/elaborate.hpp"
 #include "runtime/data/dataset.hpp"
+#include "runtime/data/progress.hpp"
 
 namespace famc {
-
-/// Told, on the calling thread and a few times a second, the share of a long read that is done.
-/// Short reads never call it, and the last call for a file has the share 1.
-using ReadProgress = std::function<void(const std::string& path, double share)>;
 
 struct DataOptions {
   std::vector<std::pair<std::string, std::string>> bindings;  ///< NAME and PATH[:SELECTOR], in order

@@ -1,0 +1,212 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <numeric>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/error.hpp"
+#include "runtime/data/binding/bound.hpp"
+#include "runtime/data/wording.hpp"
+
+namespace famc {
+namespace {
+
+/// An axis takes its labels from the strongest kind of claim that it has.
+enum class Strength : std::uint8_t { Observed, LabelValues, Other };
+
+/// One dimension of one input, on the axis at hand.
+struct Claim {
+  BoundInput* bound;
+  std::size_t index;
+
+  const Dimension& dimension() const { return bound->array.dimensions[index]; }
+  Places& places() const { return bound->places[index]; }
+  Strength strength() const {
+    if (bound->is_label_column() && index == 1) return Strength::LabelValues;
+    return bound->is_observed() ? Strength::Observed : Strength::Other;
+  }
+  std::string title() const { return fmt::format("the {} of {}", dimension().origin, bound->title()); }
+};
+
+bool in_one_file(const Claim& a, const Claim& b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(a.bound->array.path, b.bound->array.path, ignored);
+}
+
+/// Parts of one file, such as X and a column of obs, align by row whatever their labels are.
+bool have_same_rows(const Claim& a, const Claim& b) {
+  return in_one_file(a, b) && a.dimension().labels == b.dimension().labels;
+}
+
+std::string where_is(const Dimension& dimension, std::size_t position) {
+  return dimension.lines.empty() ? fmt::format("position {}", position + 1)
+                                 : fmt::format("line {}", dimension.lines[position]);
+}
+
+void refuse_if_repeated(const Claim& claim, const Claim& other, const std::string& label,
+                        const std::string& axis) {
+  const auto& labels = claim.dimension().labels;
+  const auto first = std::ranges::find(labels, label);
+  const auto second = first == labels.end() ? first : std::find(first + 1, labels.end(), label);
+  if (second == labels.end()) return;
+  throw UserError(
+      fmt::format("{} repeat the label {}, at {} and {}\n"
+                  "  so '{}' cannot be aligned with {}; make the labels unique",
+                  claim.title(), in_quotes(label), where_is(claim.dimension(), first - labels.begin()),
+                  where_is(claim.dimension(), second - labels.begin()), axis, other.title()));
+}
+
+[[noreturn]] void refuse_no_overlap(const Claim& claim, const Claim& other, const std::string& axis) {
+  const auto shares_a_label = [](const Dimension& a, const Dimension& b, auto spelling) {
+    std::unordered_set<std::string> known;
+    for (const std::string& label : a.labels) known.insert(spelling(label));
+    return std::ranges::any_of(b.labels,
+                               [&](const std::string& label) { return known.contains(spelling(label)); });
+  };
+  std::string hint = "inputs are matched by label, so both must use the same kind of name";
+  if (shares_a_label(claim.dimension(), other.dimension(), lower_case))
+    hint = "some differ only in letter case";
+  for (const auto& [turned, still] : {std::pair(other, claim), std::pair(claim, other)}) {
+    if (!turned.bound->is_matrix()) continue;
+    const Dimension& across = turned.bound->array.dimensions[1 - turned.index];
+    if (across.numbered || !shares_a_label(across, still.dimension(), std::identity{})) continue;
+    hint = fmt::format("the {} of {} do match: {} --transpose {}", across.origin, turned.bound->name,
+                       turned.bound->array.orientation.starts_with("--") ? "leave out" : "add",
+                       turned.bound->name);
+  }
+  throw UserError(fmt::format("no label of '{}' is common to {} and {}\n  {} are {}\n  {} are {}\n  {}", axis,
+                              other.bound->name, claim.bound->name, other.title(),
+                              some_of(other.dimension().labels), claim.title(),
+                              some_of(claim.dimension().labels), hint));
+}
+
+/// Labels that no other input shares are nearly always names of another kind, not new samples.
+void check_overlap(const std::vector<Claim>& claims, std::size_t size, const std::string& axis) {
+  const Strength strongest = claims[0].strength();
+  std::vector<int> definers(size);
+  for (const Claim& claim : claims) {
+    if (claim.strength() != strongest) continue;
+    for (const std::int32_t place : claim.places()) ++definers[place];
+  }
+  for (const Claim& claim : claims) {
+    const bool defines = claim.strength() == strongest;
+    const auto is_shared = [&](std::int32_t place) {
+      return place >= 0 && (!defines || definers[place] > 1);
+    };
+    if (claim.bound->source.empty() || std::ranges::any_of(claim.places(), is_shared)) continue;
+    if (defines && strongest == Strength::LabelValues) continue;
+    const auto other = std::ranges::find_if(claims, [&](const Claim& candidate) {
+      return candidate.strength() == strongest && candidate.bound != claim.bound &&
+             !candidate.bound->source.empty() && !(defines && in_one_file(claim, candidate));
+    });
+    if (other != claims.end()) refuse_no_overlap(claim, *other, axis);
+  }
+}
+
+std::vector<std::string> align_axis(std::vector<Claim> claims, const std::string& axis) {
+  std::ranges::stable_sort(claims, {}, &Claim::strength);
+  struct Entry {
+    std::int32_t place;
+    const Claim* owner;
+    const Claim* last_user;
+    bool repeated = false;
+  };
+  std::vector<std::string> labels;
+  std::unordered_map<std::string_view, Entry> index;
+  for (auto claim = claims.begin(); claim != claims.end(); ++claim) {
+    const Dimension& dimension = claim->dimension();
+    const auto twin = std::find_if(claims.begin(), claim,
+                                   [&](const Claim& other) { return have_same_rows(*claim, other); });
+    if (twin != claim) {
+      claim->places() = twin->places();
+      continue;
+    }
+    if (claim != claims.begin() && (dimension.numbered || claims[0].dimension().numbered)) {
+      const auto [bare, other] =
+          dimension.numbered ? std::pair(*claim, claims[0]) : std::pair(claims[0], *claim);
+      throw UserError(
+          fmt::format("{} have no labels, so '{}' cannot be aligned with {}\n"
+                      "  inputs are matched by label, never by position: add labels to the file",
+                      bare.title(), axis, other.title()));
+    }
+    if (claims.size() == 1) {
+      claim->places().resize(dimension.labels.size());
+      std::iota(claim->places().begin(), claim->places().end(), 0);
+      return dimension.labels;
+    }
+    const bool defines = claim->strength() == claims[0].strength();
+    for (const std::string& label : dimension.labels) {
+      const auto next = static_cast<std::int32_t>(labels.size());
+      const auto found = index.find(label);
+      if (found == index.end() || found->second.owner == &*claim) {
+        claim->places().push_back(defines ? next : -1);
+        if (!defines) continue;
+        labels.push_back(label);
+        const auto [entry, is_new] =
+            index.try_emplace(label, Entry{.place = next, .owner = &*claim, .last_user = &*claim});
+        entry->second.repeated = !is_new;
+        continue;
+      }
+      Entry& entry = found->second;
+      if (entry.repeated) refuse_if_repeated(*entry.owner, *claim, label, axis);
+      if (entry.last_user == &*claim) refuse_if_repeated(*claim, *entry.owner, label, axis);
+      entry.last_user = &*claim;
+      claim->places().push_back(entry.place);
+    }
+  }
+  check_overlap(claims, labels.size(), axis);
+  return labels;
+}
+
+/// For an axis that no file has labels for: factor1, factor2, ...
+std::vector<std::string> invent_labels(const std::string& axis, std::int64_t size) {
+  std::vector<std::string> labels;
+  for (std::int64_t i = 1; i <= size; ++i)
+    labels.push_back(axis.substr(axis.rfind('.') + 1) + std::to_string(i));
+  return labels;
+}
+
+std::vector<std::string> labels_without_data(std::vector<BoundInput>& inputs, const Model& model, Axis axis) {
+  const Graph& graph = *model.graph;
+  const AxisInfo& info = graph.axes[axis];
+  if (info.size > 0) return invent_labels(info.name, info.size);
+  const auto defaulted =
+      std::ranges::find_if(inputs, [&](const BoundInput& b) { return std::ranges::count(b.axes, axis) > 0; });
+  if (defaulted != inputs.end()) {
+    defaulted->array.notes.push_back(
+        fmt::format("no file has labels for '{}', so it has the length 1", info.name));
+    return invent_labels(info.name, 1);
+  }
+  const auto is_axis = [&](Axis other) { return graph.original(other) == axis; };
+  for (const Variable& variable : model.variables) {
+    if (std::ranges::none_of(variable.axes, is_axis)) continue;
+    throw UserError(
+        fmt::format("{}: '{}' has the axis '{}', which no data give a size\n  write axis {} = NUMBER",
+                    variable.place, variable.name, info.name, info.name));
+  }
+  return invent_labels(info.name, 1);
+}
+
+}  // namespace
+
+AxisLabels align(std::vector<BoundInput>& inputs, const Model& model) {
+  std::vector<std::vector<Claim>> claims(model.axis_count);
+  for (BoundInput& bound : inputs) {
+    bound.places.resize(bound.axes.size());
+    for (std::size_t i = 0; i < bound.axes.size(); ++i) {
+      if (!bound.array.dimensions[i].labels.empty())
+        claims[bound.axes[i]].push_back({.bound = &bound, .index = i});
+    }
+  }
+  AxisLabels labels(model.axis_count);
+  for (Axis axis = 0; axis < model.axis_count; ++axis) {
+    if (model.graph->original(axis) != axis) continue;
+    labels[axis] = claims[axis].empty() ? labels_without_data(inputs, model, axis)
+                                        : align_axis(claims[axis], model.graph->axes[axis].name);
+  }
+  return labels;
+}
+
+}  // namespace famc

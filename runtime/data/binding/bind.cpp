@@ -1,0 +1,188 @@
+#include "runtime/data/binding/bind.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "compiler/error.hpp"
+#include "runtime/data/binding/bound.hpp"
+#include "runtime/data/binding/entries.hpp"
+#include "runtime/data/read.hpp"
+#include "runtime/data/wording.hpp"
+
+namespace famc {
+namespace {
+
+/// Inside `each`, the axis `drugs.feature` is just `feature`.
+std::string short_name(const Graph& graph, Axis axis) {
+  const std::string& name = graph.axes[axis].name;
+  return name.substr(name.rfind('.') + 1);
+}
+
+Wanted wanted_by(const Input& input, const Graph& graph) {
+  Wanted wanted{.labels = input.label_axis != no_axis};
+  for (const Axis axis : input.axes) wanted.axes.push_back(short_name(graph, axis));
+  if (input.fallback) wanted.absent = static_cast<float>(*input.fallback);
+  return wanted;
+}
+
+void refuse_unbound(const Model& model, const std::vector<Binding>& bindings) {
+  std::vector<std::string> faults;
+  for (const Input& input : model.inputs) {
+    if (!input.used || input.fallback || std::ranges::count(bindings, input.name, &Binding::input) > 0)
+      continue;
+    faults.push_back(fmt::format("the model needs the data {0}[{1}]\n  add --data {0}=PATH", input.name,
+                                 fmt::join(wanted_by(input, *model.graph).axes, ", ")));
+  }
+  if (!faults.empty()) throw UserError(fmt::to_string(fmt::join(faults, "\n")));
+}
+
+/// Makes a label column's default the last of its values.
+void add_default_label(LabelledArray& column, double fallback) {
+  std::vector<std::string>& values = column.dimensions[1].labels;
+  const std::string label = fmt::to_string(fallback);
+  const auto found = std::ranges::find(values, label) - values.begin();
+  std::erase(values, label);
+  values.push_back(label);
+  for (std::int32_t& code : column.codes) {
+    if (code >= found) code = code == found ? -1 : code - 1;
+  }
+}
+
+BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph,
+                      const ReadProgress& progress) {
+  BoundInput bound{.input = &input, .name = input.name};
+  for (const Axis axis : input.axes) bound.axes.push_back(graph.original(axis));
+  if (bound.is_label_column()) bound.axes.push_back(graph.original(input.label_axis));
+  if (binding == nullptr) {
+    bound.array.dimensions.resize(bound.axes.size());
+    if (bound.axes.empty()) bound.array.dense = {static_cast<float>(input.fallback.value_or(0))};
+    if (bound.is_matrix()) bound.array.sparse = SparseRows{.offsets = {0}};
+  } else {
+    bound.name = binding->name;
+    bound.source = binding->source;
+    if (binding->transpose && !bound.is_matrix()) {
+      throw UserError(fmt::format("--transpose {}: only data with two axes can be transposed", bound.name));
+    }
+    bound.array = read_array(bound.source, wanted_by(input, graph), progress);
+    if (binding->transpose) {
+      bound.array.reversed = !bound.array.reversed;
+      bound.array.orientation = "--transpose " + bound.name;
+    }
+  }
+  if (bound.is_label_column() && input.fallback) add_default_label(bound.array, *input.fallback);
+  return bound;
+}
+
+std::vector<Axis> find_axes(const Model& model, const std::vector<std::string>& names) {
+  const Graph& graph = *model.graph;
+  std::vector<Axis> axes;
+  for (const std::string& name : names) {
+    const std::size_t before = axes.size();
+    std::vector<std::string> known;
+    for (Axis axis = 0; axis < model.axis_count; ++axis) {
+      known.push_back(graph.axes[axis].name);
+      if (known.back() == name || short_name(graph, axis) == name) axes.push_back(graph.original(axis));
+    }
+    if (axes.size() == before) {
+      throw UserError(fmt::format("--drop-incomplete {}: the model has no such axis\n  its axes are {}", name,
+                                  some_of(known, 20)));
+    }
+  }
+  return axes;
+}
+
+void check_declared_sizes(const Model& model, const AxisLabels& labels) {
+  for (Axis axis = 0; axis < model.axis_count; ++axis) {
+    const AxisInfo& info = model.graph->axes[axis];
+    if (model.graph->original(axis) != axis || info.size == 0 || info.size == std::ssize(labels[axis]))
+      continue;
+    throw UserError(fmt::format(
+        "the axis '{0}' has the size {1}, but the data give it {2}: {3}\n  add --set {0}={4}", info.name,
+        info.size, counted(std::ssize(labels[axis]), "label"), some_of(labels[axis]), labels[axis].size()));
+  }
+}
+
+InputReport report_on(const BoundInput& bound, const Array& array, const AxisLabels& labels,
+                      const Graph& graph) {
+  InputReport report{.name = bound.input->name,
+                     .source = bound.source,
+                     .format = bound.array.format,
+                     .orientation = bound.is_matrix() ? bound.array.orientation : "",
+                     .entries = 1,
+                     .notes = bound.array.notes};
+  std::int64_t covered = 1;
+  for (std::size_t side = 0; side < bound.axes.size(); ++side) {
+    const Dimension& dimension = bound.array.dimensions[side];
+    const bool is_declared = side < bound.input->axes.size();
+    const std::int64_t size = std::ssize(labels[bound.axes[side]]);
+    const auto examples = std::min<std::ptrdiff_t>(3, std::ssize(dimension.labels));
+    report.axes.push_back(
+        {.name = graph.axes[is_declared ? bound.input->axes[side] : bound.input->label_axis].name,
+         .origin = dimension.origin,
+         .in_file = std::ssize(dimension.labels),
+         .matched = std::ranges::count_if(bound.places[side], [](auto place) { return place >= 0; }),
+         .size = size,
+         .examples = {dimension.labels.begin(), dimension.labels.begin() + examples}});
+    if (!is_declared) continue;
+    report.entries *= size;
+    covered *=
+        size - (array.missing.present.empty() ? 0 : std::ranges::count(array.missing.present[side], 0));
+  }
+  report.missing = report.entries - covered + std::ssize(array.missing.holes);
+  report.non_zeros = array.sparse ? std::ssize(array.sparse->values)
+                                  : count_values(array.dense, [](float x) { return x != 0; });
+  if (bound.is_label_column()) report.non_zeros = report.entries;
+  return report;
+}
+
+}  // namespace
+
+void bind_data(Problem& problem, const std::vector<Binding>& bindings, const DataOptions& options) {
+  Model& model = problem.model;
+  refuse_unbound(model, bindings);
+  const std::vector<Axis> droppable = find_axes(model, options.drop_incomplete);
+
+  // In the order of the command line, which is the order of first appearance of the labels.
+  std::vector<BoundInput> inputs;
+  std::vector<InputReport> unused;
+  for (const Binding& binding : bindings) {
+    const auto input = std::ranges::find(model.inputs, binding.input, &Input::name);
+    if (input == model.inputs.end())
+      throw UserError(fmt::format("--data {}: the model has no data of that name", binding.name));
+    if (input->used) {
+      inputs.push_back(read_input(*input, &binding, *model.graph, options.progress));
+    } else {
+      unused.push_back({.name = input->name,
+                        .source = binding.source,
+                        .notes = {"not read, as the model does not use it"}});
+    }
+  }
+  for (const Input& input : model.inputs) {
+    if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
+    inputs.push_back(read_input(input, nullptr, *model.graph, {}));
+  }
+
+  orient(inputs);
+  AxisLabels labels = align(inputs, model);
+  complete(inputs, labels, model, droppable);
+  check_declared_sizes(model, labels);
+
+  problem.data.arrays.resize(model.inputs.size());
+  for (BoundInput& bound : inputs) {
+    check_entries(bound);
+    Array& array = problem.data.arrays[bound.input - model.inputs.data()];
+    array = arrange(bound, labels);
+    const InputReport& report = problem.inputs.emplace_back(report_on(bound, array, labels, *model.graph));
+    if (report.missing == report.entries) throw UserError(bound.title() + ": every entry is missing");
+  }
+  problem.inputs.insert(problem.inputs.end(), unused.begin(), unused.end());
+  for (Axis axis = 0; axis < model.axis_count; ++axis) {
+    if (const Axis original = model.graph->original(axis); original != axis) labels[axis] = labels[original];
+  }
+  problem.data.labels = std::move(labels);
+  set_axis_sizes(model, problem.data);
+}
+
+}  // namespace famc

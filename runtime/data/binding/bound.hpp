@@ -1,0 +1,58 @@
+#pragma once
+
+// The steps from arrays as their files have them to a data set, in the order in which they run.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compiler/model/model.hpp"
+#include "runtime/data/dataset.hpp"
+#include "runtime/data/labelled.hpp"
+
+namespace famc {
+
+/// For each label of a dimension, its position on the model's axis, or -1 if it is dropped.
+using Places = std::vector<std::int32_t>;
+
+/// For each of the model's axes, copies aside.
+using AxisLabels = std::vector<std::vector<std::string>>;
+
+/// An input that the model uses. One that takes its default has an array without labels.
+struct BoundInput {
+  const Input* input = nullptr;
+  std::string name;    ///< what the user calls it
+  std::string source;  ///< empty if it takes its default
+  LabelledArray array;
+  std::vector<Axis> axes;      ///< as declared, then the label axis; a copy stands for its original
+  std::vector<Places> places;  ///< for each of `axes`, once aligned
+
+  bool is_observed() const { return static_cast<bool>(input->seen); }
+  bool is_label_column() const { return input->label_axis != no_axis; }
+  bool is_matrix() const { return input->axes.size() == 2; }
+  bool must_be_complete() const { return !is_observed() && !input->fallback; }
+  /// As in `drugs (drugs.csv)`, for messages.
+  std::string title() const { return source.empty() ? name : name + " (" + source + ")"; }
+};
+
+/// Decides which side of each matrix is its first axis, says why, and transposes it to match.
+void orient(std::vector<BoundInput>& inputs);
+
+/// Finds each axis's labels and each input's places on them.
+AxisLabels align(std::vector<BoundInput>& inputs, const Model& model);
+
+/// Takes labels off the axes in `droppable` where an input that must be complete is not, and refuses
+/// what is incomplete along any other. Also removes groups that no row belongs to.
+void complete(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model& model,
+              const std::vector<Axis>& droppable);
+
+/// A label column's position on its label axis for each position on its row axis; -1 where it has none.
+std::vector<std::int32_t> arrange_codes(const BoundInput& bound, const AxisLabels& labels);
+
+/// Refuses an entry that is infinite, or that the input's likelihood cannot have produced.
+void check_entries(const BoundInput& bound);
+
+/// Moves the entries to their places. The array's storage is used up.
+Array arrange(BoundInput& bound, const AxisLabels& labels);
+
+}  // namespace famc

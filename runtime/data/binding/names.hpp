@@ -1,0 +1,28 @@
+#pragma once
+
+// Which of the model's inputs each `--data NAME=...` means.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/model/elaborate.hpp"
+#include "runtime/data/problem.hpp"
+
+namespace famc {
+
+struct Binding {
+  std::string input;   ///< as in `drugs.y`
+  std::string name;    ///< what the user calls it, as in `drugs`
+  std::string source;  ///< PATH[:SELECTOR]
+  bool transpose = false;
+};
+
+struct ResolvedNames {
+  std::vector<Binding> bindings;
+  std::map<std::string, std::vector<std::string>> instances;
+};
+
+ResolvedNames resolve_names(const Outline& outline, const DataOptions& options);
+
+}  // namespace famc

@@ -1,0 +1,71 @@
+#pragma once
+
+// Reading HDF5 whose layout is not known in advance. Every failure is a UserError that names the place.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/data/progress.hpp"
+
+namespace famc {
+
+bool is_hdf5(const std::string& path);
+
+/// The part of a whole read that one array makes up.
+struct ProgressSpan {
+  ProgressMeter* meter = nullptr;
+  double from = 0;
+  double to = 1;
+
+  void update(double share) const {
+    if (meter != nullptr) meter->update(from + ((to - from) * share));
+  }
+};
+
+/// A group, a dataset, an attribute, or one field of a compound dataset. Fields count as children, so
+/// that a table of old anndata reads like the group that replaced it.
+class Hdf5Node {
+ public:
+  static Hdf5Node open(const std::string& path);
+
+  bool is_group() const;
+  std::vector<std::string> children() const;
+  bool has(const std::string& child) const;
+  Hdf5Node operator[](const std::string& child) const;
+  std::optional<Hdf5Node> attribute(const std::string& name) const;
+  /// Empty if there is no such attribute.
+  std::string text_attribute(const std::string& name) const;
+
+  std::vector<std::int64_t> shape() const;
+  bool is_text() const;
+  /// All entries, row-major, as float, double, int32 or int64.
+  template <class T>
+  std::vector<T> numbers(const ProgressSpan& progress = {}) const;
+  /// All entries; numbers are written out, and NaN is empty.
+  std::vector<std::string> strings() const;
+
+  /// Its path inside the file.
+  const std::string& name() const { return name_; }
+  [[noreturn]] void fail(const std::string& fault) const;
+
+ private:
+  /// An identifier that is closed with its last owner.
+  using Handle = std::shared_ptr<const std::int64_t>;
+
+  Handle own(std::int64_t id) const;
+  void check(std::int64_t status) const;
+  Handle type() const;
+  Handle entry_type() const;
+  double entry_count() const;
+  void read(std::int64_t memory_type, void* destination, const ProgressSpan& progress) const;
+
+  Handle handle_;
+  std::string file_;
+  std::string name_;
+  std::string field_;
+};
+
+}  // namespace famc

@@ -1,0 +1,119 @@
+#include "runtime/data/formats/hdf5_arrays.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <limits>
+#include <utility>
+
+#include "runtime/data/allocate.hpp"
+#include "runtime/data/read.hpp"
+#include "runtime/data/sparse_rows.hpp"
+#include "runtime/data/text/fields.hpp"
+#include "runtime/data/wording.hpp"
+
+namespace famc {
+
+SparseRows read_compressed(const Hdf5Node& group, std::size_t rows, std::size_t columns,
+                           ProgressMeter* progress) {
+  SparseRows matrix;
+  matrix.offsets = group["indptr"].numbers<std::int64_t>();
+  matrix.columns = group["indices"].numbers<std::int32_t>({.meter = progress, .from = 0, .to = 0.5});
+  matrix.values = group["data"].numbers<float>({.meter = progress, .from = 0.5, .to = 1});
+  if (const auto fault = find_fault(matrix, rows, columns))
+    group.fail("this sparse matrix is damaged: " + *fault);
+  tidy(matrix);
+  return matrix;
+}
+
+std::vector<std::int64_t> matrix_shape(const Hdf5Node& node) {
+  std::vector<std::int64_t> shape;
+  if (node.is_group()) {
+    auto stated = node.attribute("shape");
+    if (!stated) stated = node.attribute("h5sparse_shape");
+    if (!stated) node.fail("this is not a matrix\n  it holds " + some_of(node.children(), 30));
+    shape = stated->numbers<std::int64_t>();
+  } else {
+    shape = node.shape();
+  }
+  if (shape.size() == 1) shape.push_back(1);
+  constexpr std::int64_t longest = std::numeric_limits<std::int32_t>::max();
+  if (shape.size() != 2 || shape[0] < 0 || shape[1] < 0 || shape[0] > longest || shape[1] > longest) {
+    node.fail(fmt::format("this is not a matrix: its shape is ({})", fmt::join(shape, ", ")));
+  }
+  return shape;
+}
+
+LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension columns, ProgressMeter* progress) {
+  const std::vector<std::int64_t> shape = matrix_shape(node);
+  if (shape[0] != std::ssize(rows.labels) || shape[1] != std::ssize(columns.labels)) {
+    node.fail(fmt::format("this is {} x {}, but the file has labels for {} x {}", shape[0], shape[1],
+                          rows.labels.size(), columns.labels.size()));
+  }
+  LabelledArray matrix;
+  matrix.dimensions.push_back(std::move(rows));
+  matrix.dimensions.push_back(std::move(columns));
+  if (!node.is_group()) {
+    matrix.dense = node.numbers<float>({.meter = progress});
+    return matrix;
+  }
+  const std::string encoding =
+      node.text_attribute(node.attribute("h5sparse_format") ? "h5sparse_format" : "encoding-type");
+  if (encoding.starts_with("csc")) {
+    std::swap(matrix.dimensions[0], matrix.dimensions[1]);
+    matrix.reversed = true;
+  } else if (!encoding.starts_with("csr")) {
+    node.fail(fmt::format("the encoding {} is neither CSR nor CSC", in_quotes(encoding)));
+  }
+  matrix.sparse =
+      read_compressed(node, matrix.dimensions[0].labels.size(), matrix.dimensions[1].labels.size(), progress);
+  return matrix;
+}
+
+LabelledArray read_table_columns(const Hdf5Node& table, Dimension rows, const std::vector<std::string>& names,
+                                 const ColumnReader& read_column, bool as_labels) {
+  if (names.empty() || (as_labels && names.size() > 1)) {
+    table.fail(fmt::format("pick one column, as in PATH:{}/NAME\n  it holds {}", table.name(),
+                           some_of(table.children(), 30)));
+  }
+  const std::size_t height = rows.labels.size();
+  const auto entries_of = [&](const std::string& name) {
+    std::vector<std::string> texts = read_column(name);
+    if (texts.size() != height)
+      table[name].fail(fmt::format("it has {} entries for {} labels", texts.size(), height));
+    return texts;
+  };
+  if (as_labels) {
+    TextColumn column;
+    for (const std::string& text : entries_of(names[0])) {
+      if (text.empty()) {
+        column.add_missing();
+      } else {
+        column.add(text);
+      }
+    }
+    return label_column(std::move(rows), names[0], std::move(column));
+  }
+  LabelledArray matrix;
+  matrix.dense = allocate<float>(static_cast<double>(height) * static_cast<double>(names.size()));
+  for (std::size_t column = 0; column < names.size(); ++column) {
+    const std::vector<std::string> texts = entries_of(names[column]);
+    for (std::size_t row = 0; row < height; ++row) {
+      const auto value = parse_number(texts[row]);
+      if (!value) {
+        table[names[column]].fail(fmt::format("{} {} has {}, which is not a number", rows.item,
+                                              in_quotes(rows.labels[row]), in_quotes(texts[row])));
+      }
+      matrix.dense[(row * names.size()) + column] = *value;
+    }
+  }
+  matrix.dimensions.push_back(std::move(rows));
+  matrix.dimensions.push_back(labelled_dimension("column", names));
+  return matrix;
+}
+
+std::vector<std::string> picked_names(const Hdf5Node& table, const std::string& selector) {
+  return table.has(selector) ? std::vector{selector} : selector_items(selector);
+}
+
+}  // namespace famc

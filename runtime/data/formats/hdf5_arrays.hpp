@@ -1,0 +1,34 @@
+#pragma once
+
+// What the HDF5 formats share: matrices, and tables of columns.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/data/formats/hdf5.hpp"
+#include "runtime/data/labelled.hpp"
+
+namespace famc {
+
+/// A group of `data`, `indices` and `indptr`, checked against its shape.
+SparseRows read_compressed(const Hdf5Node& group, std::size_t rows, std::size_t columns,
+                           ProgressMeter* progress);
+
+/// The rows and columns of a dense dataset or of a sparse group.
+std::vector<std::int64_t> matrix_shape(const Hdf5Node& node);
+
+/// A dense dataset or a sparse group, whose shape must be that of the two dimensions.
+LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension columns, ProgressMeter* progress);
+
+/// The entries of a table's column as text, empty where they are missing.
+using ColumnReader = std::function<std::vector<std::string>(const std::string& name)>;
+
+/// Some columns of `table` as a matrix, or a single one as a label column.
+LabelledArray read_table_columns(const Hdf5Node& table, Dimension rows, const std::vector<std::string>& names,
+                                 const ColumnReader& read_column, bool as_labels);
+
+/// The columns that `selector` picks: the one of that name, or else those between its commas.
+std::vector<std::string> picked_names(const Hdf5Node& table, const std::string& selector);
+
+}  // namespace famc

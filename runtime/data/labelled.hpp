@@ -1,0 +1,68 @@
+#pragma once
+
+// What every reader returns: an array with its labels, as the file has it.
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/data/dataset.hpp"
+
+namespace famc {
+
+inline constexpr float not_available = std::numeric_limits<float>::quiet_NaN();
+
+struct Dimension {
+  std::string item;    ///< what one position is called, as in "row"
+  std::string origin;  ///< where the file keeps them, as in "rows"
+  std::vector<std::string> labels;
+  std::vector<std::int64_t> lines;  ///< of each position, where it is a line of text
+  bool numbered = false;            ///< the file has no labels, so they are 1, 2, 3, ...
+};
+
+/// One of `dense`, `sparse` and `codes` is filled. A missing entry is NaN, or the code -1.
+struct LabelledArray {
+  std::string path;
+  std::string format;
+  std::vector<Dimension> dimensions;  ///< in the order of storage
+  std::vector<float> dense;
+  std::optional<SparseRows> sparse;
+  /// Of a label column: for each position on the first dimension, its position on the second.
+  std::vector<std::int32_t> codes;
+  bool reversed = false;    ///< the second dimension is the one to take as the first axis
+  std::string orientation;  ///< why that is settled; empty if labels may yet overturn it
+  std::vector<std::string> notes;
+};
+
+Dimension labelled_dimension(const std::string& item, std::vector<std::string> labels);
+Dimension numbered_dimension(const std::string& item, std::int64_t size);
+
+/// Swaps the two dimensions of a matrix, in memory too.
+void transpose(LabelledArray& matrix);
+
+/// A column of text, as its distinct values in order of first appearance.
+class TextColumn {
+ public:
+  void add(std::string_view text);
+  void add_missing() { codes.push_back(-1); }
+  /// Each row's text, empty where it is missing.
+  std::vector<std::string> expanded() const;
+
+  std::vector<std::string> names;
+  std::vector<std::int32_t> codes;
+
+ private:
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  std::unordered_map<std::string, std::int32_t, Hash, std::equal_to<>> index_;
+};
+
+/// A label column called `name` over `rows`.
+LabelledArray label_column(Dimension rows, const std::string& name, TextColumn column);
+
+}  // namespace famc

@@ -1,0 +1,37 @@
+#include "runtime/data/problem.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/error.hpp"
+#include "runtime/data/binding/bind.hpp"
+#include "runtime/data/binding/names.hpp"
+
+namespace famc {
+
+Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
+                     const DataOptions& options) {
+  const Outline shape = outline(sources);
+  ResolvedNames names = resolve_names(shape, options);
+  Problem problem{.sources = std::move(sources),
+                  .choices = {.settings = std::move(settings), .instances = std::move(names.instances)}};
+  problem.model = elaborate(problem.sources, problem.choices);
+  if (!shape.blocks.empty() && problem.model.observations.empty()) {
+    throw UserError(fmt::format("the model needs at least one {}\n  add --data NAME=PATH for each",
+                                shape.blocks[0].name));
+  }
+  bind_data(problem, names.bindings, options);
+  return problem;
+}
+
+void set_axis_sizes(Model& model, const Dataset& data) {
+  require(std::ssize(data.labels) == model.axis_count, "a data set has labels for each of its model's axes");
+  Graph& graph = *model.graph;
+  for (Axis axis = 0; axis < std::ssize(graph.axes); ++axis) {
+    const Axis original = graph.original(axis);
+    if (original < model.axis_count) graph.axes[axis].size = std::ssize(data.labels[original]);
+  }
+}
+
+}  // namespace famc

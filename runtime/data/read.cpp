@@ -1,0 +1,150 @@
+#include "runtime/data/read.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <new>
+#include <ranges>
+
+#include "compiler/error.hpp"
+#include "runtime/data/formats/formats.hpp"
+#include "runtime/data/sparse_rows.hpp"
+#include "runtime/data/text/fields.hpp"
+#include "runtime/data/wording.hpp"
+
+namespace famc {
+namespace {
+
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+LabelledArray read_hdf5(const ReadRequest& request) {
+  const Hdf5Node root = Hdf5Node::open(request.path);
+  if (root.has("obs") || root.has("mod")) return read_anndata(root, request);
+  if (root.has("row_attrs") || root.has("col_attrs")) return read_loom(root, request);
+  return read_tenx_hdf5(root, request);
+}
+
+LabelledArray read_any_format(const ReadRequest& request) {
+  if (std::filesystem::is_directory(request.path)) return read_tenx_folder(request);
+  if (is_hdf5(request.path)) return read_hdf5(request);
+  LineReader lines(request.path, request.progress);
+  if (lines.block().empty()) throw UserError(request.path + ": the file is empty");
+  if (lower_case(lines.block()[0].text).starts_with("%%matrixmarket"))
+    return read_matrix_market(lines, request);
+  const std::string name = lower_case(request.path);
+  if (name.ends_with(".gmt") || name.ends_with(".gmt.gz")) return read_gmt(lines, request);
+  return read_table(lines, request);
+}
+
+/// Readers give a column as a matrix; this drops the sides of length one that are not wanted.
+void drop_spare_dimensions(LabelledArray& array, const Wanted& wanted) {
+  auto& dimensions = array.dimensions;
+  if (dimensions.size() == wanted.axes.size()) return;
+  if (array.sparse && (dimensions[0].labels.size() == 1 || dimensions[1].labels.size() == 1)) {
+    array.dense = to_dense(*array.sparse, dimensions[1].labels.size());
+    array.sparse.reset();
+  }
+  const std::string shape =
+      fmt::format("{} x {}", dimensions[0].labels.size(), dimensions.back().labels.size());
+  const std::string columns = some_of(dimensions.back().labels, 12);
+  for (std::size_t i = dimensions.size(); i-- > 0 && dimensions.size() > wanted.axes.size();) {
+    if (dimensions[i].labels.size() == 1)
+      dimensions.erase(dimensions.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+  array.reversed = false;
+  array.orientation.clear();
+  if (dimensions.size() == wanted.axes.size()) return;
+  std::string remedy = "a single number is needed";
+  if (wanted.axes.size() == 1) remedy = "one column is needed\n  pick it as PATH:COLUMN, from " + columns;
+  if (wanted.axes.size() > 2) {
+    remedy = fmt::format("data over [{}] must come from a long table", fmt::join(wanted.axes, ", "));
+  }
+  throw UserError(fmt::format("{}: this is a {} matrix, but {}", array.path, shape, remedy));
+}
+
+void check_labels(const LabelledArray& array) {
+  for (const Dimension& dimension : array.dimensions) {
+    if (dimension.labels.empty())
+      throw UserError(fmt::format("{}: there are no {}", array.path, dimension.origin));
+    if (const auto broken = std::ranges::find_if_not(dimension.labels, is_utf8);
+        broken != dimension.labels.end()) {
+      throw UserError(
+          fmt::format("{}: the label {} is not UTF-8 text\n  save the file with the UTF-8 encoding",
+                      array.path, in_quotes(*broken)));
+    }
+  }
+}
+
+}  // namespace
+
+Source parse_source(const std::string& text) {
+  if (exists(text)) return {.path = text, .selector = ""};
+  for (std::size_t colon = text.size(); colon-- > 0;) {
+    if (text[colon] == ':' && exists(text.substr(0, colon))) {
+      return {.path = text.substr(0, colon), .selector = text.substr(colon + 1)};
+    }
+  }
+  throw UserError(fmt::format("there is no file {}", in_quotes(text.substr(0, text.rfind(':')))));
+}
+
+std::vector<std::string> selector_items(std::string_view selector) {
+  std::vector<std::string> items;
+  for (const auto item : std::views::split(selector, ','))
+    items.emplace_back(trimmed({item.begin(), item.end()}));
+  return items;
+}
+
+LabelledArray read_array(const std::string& source, const Wanted& wanted, const ReadProgress& progress) {
+  if (const auto number = parse_number(source); number && wanted.axes.empty() && !exists(source)) {
+    LabelledArray scalar;
+    scalar.path = source;
+    scalar.format = "a number";
+    scalar.dense = {*number};
+    return scalar;
+  }
+  const auto [path, selector] = parse_source(source);
+  ProgressMeter meter(progress, path);
+  LabelledArray array;
+  try {
+    array = read_any_format({.path = path, .selector = selector, .wanted = wanted, .progress = &meter});
+  } catch (const std::bad_alloc&) {
+    throw UserError(path + ": there is not enough memory to read this file");
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw UserError(fmt::format("{}: {}", path, error.code().message()));
+  }
+  meter.finish();
+  array.path = path;
+  check_labels(array);
+  if (!wanted.labels) {
+    drop_spare_dimensions(array, wanted);
+  } else if (array.codes.empty()) {
+    throw UserError(path +
+                    ": this is a matrix, but a column of labels is needed\n  pick one, as in PATH:obs/batch");
+  }
+  return array;
+}
+
+std::vector<std::string> list_modalities(const Source& source) {
+  return is_hdf5(source.path) ? modalities_of(Hdf5Node::open(source.path)) : std::vector<std::string>{};
+}
+
+bool picks_columns(const Source& source) {
+  if (source.selector.empty() || std::filesystem::is_directory(source.path)) return false;
+  if (is_hdf5(source.path)) {
+    const std::string path = "/" + source.selector;
+    const auto frames = {"/obs/", "/var/", "/col_attrs/", "/row_attrs/"};
+    return std::ranges::any_of(frames,
+                               [&](const char* frame) { return path.find(frame) != std::string::npos; });
+  }
+  if (lower_case(source.path).find(".mtx") != std::string::npos) return false;
+  return std::ranges::none_of(selector_items(source.selector), [](const std::string& item) {
+    return item.find('=') != std::string::npos || is_column_range(item);
+  });
+}
+
+}  // namespace famc

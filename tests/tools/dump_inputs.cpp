@@ -1,0 +1,90 @@
+// Prints a model's inputs as famc has bound them, for tests that compare them with other programs' readings.
+//
+//   famc_dump MODEL [NAME=SOURCE | --transpose NAME | --drop-incomplete AXIS | --time]...
+//
+// Each input takes three lines: its name, storage and labels as a Python tuple; the row-major positions of
+// the entries that are not zero; and their values. With --time, only the seconds taken are printed.
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "compiler/error.hpp"
+#include "runtime/data/problem.hpp"
+
+namespace {
+
+using Labels = std::vector<std::vector<std::string>>;
+
+bool is_missing(const famc::Missing& missing, const Labels& labels, std::int64_t position) {
+  std::int64_t rest = position;
+  for (std::size_t side = missing.present.size(); side-- > 0; rest /= std::ssize(labels[side])) {
+    if (!missing.present[side].empty() && missing.present[side][rest % std::ssize(labels[side])] == 0)
+      return true;
+  }
+  return std::ranges::binary_search(missing.holes, position);
+}
+
+void print(const famc::Input& input, const famc::Array& array, const famc::Dataset& data) {
+  Labels labels;
+  for (const famc::Axis axis : input.axes) labels.push_back(data.labels[axis]);
+  if (!array.codes.empty()) labels.push_back(data.labels[input.label_axis]);
+  std::int64_t entries = 1;
+  for (const auto& side : labels) entries *= std::ssize(side);
+
+  std::vector<float> dense = array.dense;
+  dense.resize(entries);
+  for (std::size_t row = 0; row < array.codes.size(); ++row)
+    dense[row * labels[1].size() + array.codes[row]] = 1;
+  for (std::size_t row = 0; array.sparse && row < labels[0].size(); ++row) {
+    for (std::int64_t i = array.sparse->offsets[row]; i < array.sparse->offsets[row + 1]; ++i) {
+      dense[row * labels[1].size() + array.sparse->columns[i]] = array.sparse->values[i];
+    }
+  }
+  std::vector<std::int64_t> positions;
+  std::vector<float> values;
+  for (std::int64_t position = 0; position < entries; ++position) {
+    const bool missing = is_missing(array.missing, labels, position);
+    famc::require(!missing || dense[position] == 0, "a missing entry is zero");
+    if (!missing && dense[position] == 0) continue;
+    positions.push_back(position);
+    values.push_back(missing ? NAN : dense[position]);
+  }
+  fmt::print("({:?}, {:?}, {})\n{}\n{}\n", input.name, array.sparse ? "sparse" : "dense", labels,
+             fmt::join(positions, " "), fmt::join(values, " "));
+}
+
+}  // namespace
+
+int main(int count, char** words) try {
+  const std::vector<std::string> arguments(words + 1, words + count);
+  famc::DataOptions options;
+  bool time_only = false;
+  for (std::size_t i = 1; i < arguments.size(); ++i) {
+    const std::string& word = arguments[i];
+    if (word == "--time") {
+      time_only = true;
+    } else if (word.starts_with("--")) {
+      (word == "--transpose" ? options.transposes : options.drop_incomplete).push_back(arguments.at(++i));
+    } else {
+      options.bindings.emplace_back(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+    }
+  }
+  const auto start = std::chrono::steady_clock::now();
+  const famc::Problem problem = famc::load_problem(famc::load_sources(arguments.at(0)), {}, options);
+  if (time_only) {
+    fmt::print("{}\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    return 0;
+  }
+  fmt::print(stderr, "{}", famc::describe_inputs(problem.inputs));
+  for (std::size_t i = 0; i < problem.model.inputs.size(); ++i) {
+    if (problem.model.inputs[i].used) print(problem.model.inputs[i], problem.data.arrays[i], problem.data);
+  }
+  return 0;
+} catch (const famc::UserError& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 2;
+}
