@@ -84,7 +84,7 @@ void add_run(CLI::App& command, Arguments& arguments, Words& words) {
   command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());
   command.add_option("--device", words.device, "This build runs on the CPU only")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
-      ->option_text("auto|cpu|cuda");
+      ->option_text("auto|cpu");
 }
 
 void add_optimiser(CLI::App& command, FitOptions& fit) {

@@ -171,6 +171,8 @@ const char* status_name(Status status) {
 void write_fit(const std::filesystem::path& path, const Problem& problem, const FitOptions& options,
                const Fit& fit, const Posterior* arranged) {
   const HighFive::SilenceHDF5 silence;
+  // A failed write is thrown once, and need not be logged again by each object that then fails to close.
+  HighFive::register_logging_callback([](auto&&...) {});
   replace_file(path, [&](const std::filesystem::path& partial) {
     try {
       errno = 0;

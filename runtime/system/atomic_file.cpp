@@ -33,6 +33,7 @@ void replace_file(const fs::path& path, const std::function<void(const fs::path&
     fs::rename(partial, path);
   } catch (...) {
     std::error_code ignored;
+    fs::resize_file(partial, 0, ignored);  // frees the space even if the writer could not close the file
     fs::remove(partial, ignored);
     throw;
   }
