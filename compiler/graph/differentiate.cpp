@@ -39,7 +39,8 @@ Node partial_derivative(Node node, std::size_t operand) {
     case Op::LogAddExp: return sigmoid(x - other);
     case Op::NormalCdf: return exp(-0.5 * pow(x, 2)) / std::sqrt(2 * std::numbers::pi);
     case Op::Lgamma: return apply(Op::Digamma, {x});
-    case Op::LogRising: return operand == 0 ? apply(Op::DigammaRising, {x, other}) : apply(Op::Digamma, {x + other});
+    case Op::LogRising:
+      return operand == 0 ? apply(Op::DigammaRising, {x, other}) : apply(Op::Digamma, {x + other});
     default: throw InternalError("this operation has no derivative");
   }
 }
@@ -51,13 +52,31 @@ Node sum_of_product(const Axes& over, Node a, Node b) {
   return sum(over - only_a - only_b, sum(only_a, a) * sum(only_b, b));
 }
 
+/// With M the node, dM = -lower(M dK M') M, where lower() keeps the lower triangle and halves the diagonal.
+/// The result is not symmetric, but K's changes are.
+Node pull_back_inverse_cholesky(Node node, Node adjoint) {
+  Graph& graph = node.graph();
+  const Axis i = node->from;
+  const Axis j = node->to;
+  const Axis a = graph.spare_axis(i, node->axes);
+  const Axis b = graph.spare_axis(i, node->axes | Axes{a});
+  const Node rows_b = rename(node, i, b);
+  const Node lower = 0.5 * (less(graph.position(b), graph.position(a)) +
+                            apply(Op::LessEqual, {graph.position(b), graph.position(a)}));
+  const Node middle = lower * sum_of_product({j}, rename(adjoint, i, a), rows_b);
+  return -sum_of_product({a}, rename(rename(node, i, a), j, i), sum_of_product({b}, middle, rows_b));
+}
+
+Node skip_damp(Node node) { return node->op == Op::Damp ? node[0] : node; }
+
 class Adjoints {
  public:
   Adjoints(Node objective, const std::vector<Node>& leaves) : active_(leaves.begin(), leaves.end()) {
     const std::vector<Node> nodes = reachable({objective});
     for (const Node node : nodes) {
       const bool stops = node->op == Op::Damp && node->value == 0;
-      if (!stops && std::ranges::any_of(node->operands, [&](Node x) { return active_.contains(x); })) active_.insert(node);
+      if (!stops && std::ranges::any_of(node->operands, [&](Node x) { return active_.contains(x); }))
+        active_.insert(node);
     }
     parts_[objective].push_back(objective.graph().constant(1));
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
@@ -88,10 +107,12 @@ class Adjoints {
     switch (node->op) {
       case Op::Sum: return adjoint;
       case Op::Damp: return adjoint * node->value;
+      case Op::InverseCholesky: return sum(broadcast, pull_back_inverse_cholesky(node, adjoint));
       case Op::Lookup: return sum_of_product(broadcast, adjoint, node[1]);
       case Op::Rename:
         if (!node[0]->axes.has(node->to)) return rename(adjoint, node->to, node->from);
-        return adjoint * apply(Op::Equal, {node.graph().position(node->from), node.graph().position(node->to)});
+        return adjoint *
+               apply(Op::Equal, {node.graph().position(node->from), node.graph().position(node->to)});
       case Op::Where:
         if (operand == 0) return {};
         return sum(broadcast, operand == 1 ? where(node[0], adjoint, zero) : where(node[0], zero, adjoint));
@@ -119,7 +140,9 @@ std::vector<Node> differentiate(Node objective, const std::vector<Node>& leaves)
   std::vector<Node> gradients;
   gradients.reserve(leaves.size());
   for (const Node leaf : leaves) gradients.push_back(adjoints.total(leaf));
-  return rewrite(gradients, [](Node node) { return node->op == Op::Damp ? node[0] : node; });
+  return rewrite(gradients, skip_damp);
 }
+
+Node undamped(Node root) { return rewrite(root, skip_damp); }
 
 }  // namespace famc

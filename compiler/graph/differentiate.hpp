@@ -10,4 +10,7 @@ namespace famc {
 /// the same along an axis lacks that axis.
 std::vector<Node> differentiate(Node objective, const std::vector<Node>& leaves);
 
+/// The same value without its `Damp` nodes, which matter to `differentiate` alone.
+Node undamped(Node root);
+
 }  // namespace famc

@@ -21,7 +21,8 @@ Sign infer_sign(const NodeData& node) {
       return node.value > 0 ? Sign::Positive : Sign::Any;
     case Op::Leaf: {
       const Tensor& tensor = node.graph->tensors[node.tensor];
-      const bool indicator = tensor.role == Role::Gate || tensor.role == Role::Seen || tensor.role == Role::Labels;
+      const bool indicator =
+          tensor.role == Role::Gate || tensor.role == Role::Seen || tensor.role == Role::Labels;
       return indicator ? Sign::NonNegative : tensor.sign;
     }
     case Op::Size:
@@ -83,7 +84,9 @@ void infer_pattern(NodeData& node) {
   if (first == operands.end()) return;
   const int pattern = (*first)->pattern;
   const auto known = [&](Node operand) { return operand->op == Op::Constant || operand->pattern == pattern; };
-  const auto background = [](Node operand) { return operand->op == Op::Constant ? operand->value : operand->background; };
+  const auto background = [](Node operand) {
+    return operand->op == Op::Constant ? operand->value : operand->background;
+  };
 
   if (std::ranges::all_of(operands, known)) {
     std::vector<double> values;

@@ -41,7 +41,9 @@ Node Graph::add_tensor(Tensor tensor) {
   return leaf(static_cast<int>(tensors.size()) - 1);
 }
 
-Node Graph::leaf(int tensor) { return intern({.op = Op::Leaf, .axes = Axes(tensors[tensor].axes), .tensor = tensor}); }
+Node Graph::leaf(int tensor) {
+  return intern({.op = Op::Leaf, .axes = Axes(tensors[tensor].axes), .tensor = tensor});
+}
 
 Node Graph::constant(double value) { return intern({.op = Op::Constant, .value = value == 0 ? 0 : value}); }
 
@@ -55,8 +57,9 @@ Node Graph::intern(NodeData data) {
   std::vector<int> operands;
   operands.reserve(data.operands.size());
   for (const Node operand : data.operands) operands.push_back(operand->id);
-  const auto [entry, is_new] = index_.try_emplace(Key{data.op, std::move(operands), std::bit_cast<std::uint64_t>(data.value),
-                                                      data.tensor, data.from, data.to, data.axes});
+  const auto [entry, is_new] =
+      index_.try_emplace(Key{data.op, std::move(operands), std::bit_cast<std::uint64_t>(data.value),
+                             data.tensor, data.from, data.to, data.axes});
   if (is_new) {
     data.id = static_cast<int>(nodes_.size());
     data.graph = this;
@@ -144,13 +147,25 @@ Node rename(Node operand, Axis from, Axis to) {
   if (operand->op == Op::Rename && operand->to == from && !operand[0]->axes.has(from)) {
     return rename(operand[0], operand->from, to);
   }
-  return operand.graph().intern(
-      {.op = Op::Rename, .operands = {operand}, .axes = (operand->axes - Axes{from}) | Axes{to}, .from = from, .to = to});
+  return operand.graph().intern({.op = Op::Rename,
+                                 .operands = {operand},
+                                 .axes = (operand->axes - Axes{from}) | Axes{to},
+                                 .from = from,
+                                 .to = to});
+}
+
+Node inverse_cholesky(Node matrix, Axis rows, Axis columns) {
+  return matrix.graph().intern({.op = Op::InverseCholesky,
+                                .operands = {matrix},
+                                .axes = matrix->axes | Axes{rows, columns},
+                                .from = rows,
+                                .to = columns});
 }
 
 Node damp(Node operand, double factor) {
   if (operand->is_fixed()) return operand;
-  return operand.graph().intern({.op = Op::Damp, .operands = {operand}, .axes = operand->axes, .value = factor});
+  return operand.graph().intern(
+      {.op = Op::Damp, .operands = {operand}, .axes = operand->axes, .value = factor});
 }
 
 Node rebuild(Node node, std::vector<Node> operands) {
@@ -161,6 +176,7 @@ Node rebuild(Node node, std::vector<Node> operands) {
     case Op::Sum: return sum(summed_axes(node), operands[0]);
     case Op::Lookup: return lookup(operands[0], operands[1]);
     case Op::Rename: return rename(operands[0], node->from, node->to);
+    case Op::InverseCholesky: return inverse_cholesky(operands[0], node->from, node->to);
     case Op::Damp: return damp(operands[0], node->value);
     default: return famc::apply(node->op, std::move(operands));
   }

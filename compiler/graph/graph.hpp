@@ -52,7 +52,9 @@ enum class Op : std::uint8_t {
   Sum,     ///< over the axes that the operand has and the node lacks
   Lookup,  ///< operand 0 with `from` replaced by the axis `to` of the label column in operand 1
   Rename,  ///< the operand with `from` called `to`; the diagonal if it has both
-  Damp,    ///< the operand's value, with its gradient multiplied by `value`
+  /// The inverse of the lower Cholesky factor of each matrix with rows along `from` and columns along `to`.
+  InverseCholesky,
+  Damp,  ///< the operand's value, with its gradient multiplied by `value`
 };
 
 /// What a leaf stands for.
@@ -71,8 +73,8 @@ enum class Sign : std::uint8_t { Any, NonNegative, Positive };
 
 struct AxisInfo {
   std::string name;
-  std::int64_t size = 0;      ///< 0 until the data are bound
-  Axis original = no_axis;    ///< set for a copy, which has the original's size and labels
+  std::int64_t size = 0;    ///< 0 until the data are bound
+  Axis original = no_axis;  ///< set for a copy, which has the original's size and labels
 };
 
 struct Tensor {
@@ -127,7 +129,9 @@ struct NodeData {
   bool has(Role role) const { return (roles >> static_cast<unsigned>(role) & 1U) != 0; }
   bool is_random() const { return has(Role::Latent) || has(Role::Gate); }
   /// A function of the data alone.
-  bool is_fixed() const { return !is_random() && !has(Role::State) && !has(Role::Setting) && !has(Role::Noise); }
+  bool is_fixed() const {
+    return !is_random() && !has(Role::State) && !has(Role::Setting) && !has(Role::Noise);
+  }
   bool is(double constant) const { return op == Op::Constant && value == constant; }
 };
 
@@ -181,6 +185,8 @@ Node sum(const Axes& over, Node operand);
 /// `labels` is a leaf with the role `Labels`.
 Node lookup(Node operand, Node labels);
 Node rename(Node operand, Axis from, Axis to);
+/// `columns` is a copy of `rows`, and the matrices are symmetric and positive definite.
+Node inverse_cholesky(Node matrix, Axis rows, Axis columns);
 Node damp(Node operand, double factor);
 /// The same operation on other operands.
 Node rebuild(Node node, std::vector<Node> operands);

@@ -17,12 +17,14 @@ double digamma(double x) {
     x += 1;
   }
   const double t = 1 / (x * x);
-  return std::log(x) - 0.5 / x - t * (1.0 / 12 - t * (1.0 / 120 - t * (1.0 / 252 - t * (1.0 / 240 - t / 132)))) - shift;
+  return std::log(x) - 0.5 / x -
+         t * (1.0 / 12 - t * (1.0 / 120 - t * (1.0 / 252 - t * (1.0 / 240 - t / 132)))) - shift;
 }
 
 double softplus_of(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
-/// Beyond this, the leading terms of Stirling's series are exact in float64 and the plain differences are not.
+/// Beyond this, the leading terms of Stirling's series are exact in float64 and the plain differences are
+/// not.
 constexpr double stirling_start = 1e4;
 
 double log_rising(double a, double b) {
@@ -44,7 +46,8 @@ struct Table {
 };
 
 /// For each point of `space`, in row-major order, its position in a table laid out over `layout`.
-std::vector<std::int64_t> positions(const Graph& graph, const std::vector<Axis>& space, const std::vector<Axis>& layout) {
+std::vector<std::int64_t> positions(const Graph& graph, const std::vector<Axis>& space,
+                                    const std::vector<Axis>& layout) {
   std::vector<std::int64_t> found{0};
   for (const Axis axis : space) {
     std::int64_t stride = 0;
@@ -62,8 +65,26 @@ std::vector<std::int64_t> positions(const Graph& graph, const std::vector<Axis>&
 std::vector<double> spread(const Graph& graph, const Table& table, const std::vector<Axis>& space) {
   if (table.axes == space) return table.entries;
   std::vector<double> entries;
-  for (const std::int64_t position : positions(graph, space, table.axes)) entries.push_back(table.entries[position]);
+  for (const std::int64_t position : positions(graph, space, table.axes))
+    entries.push_back(table.entries[position]);
   return entries;
+}
+
+/// Row by row: the factor's row from the rows above it, then the inverse's by forward substitution.
+void invert_cholesky(std::span<double> matrix, std::size_t size) {
+  std::vector<double> factor(matrix.size());
+  for (std::size_t i = 0; i < size; ++i) {
+    for (std::size_t j = 0; j <= i; ++j) {
+      double rest = matrix[i * size + j];
+      for (std::size_t k = 0; k < j; ++k) rest -= factor[i * size + k] * factor[j * size + k];
+      factor[i * size + j] = i == j ? std::sqrt(rest) : rest / factor[j * size + j];
+    }
+    for (std::size_t j = 0; j < size; ++j) {
+      double rest = i == j ? 1 : 0;
+      for (std::size_t k = 0; k < i; ++k) rest -= factor[i * size + k] * matrix[k * size + j];
+      matrix[i * size + j] = rest / factor[i * size + i];
+    }
+  }
 }
 
 Table evaluate(Node node, const std::vector<const Table*>& operands, const TensorValues& values) {
@@ -83,11 +104,22 @@ Table evaluate(Node node, const std::vector<const Table*>& operands, const Tenso
       std::ranges::replace(renamed.axes, node->from, node->to);
       return renamed;
     }
+    case Op::InverseCholesky: {
+      result.axes = (node->axes - Axes{node->from, node->to}).list();
+      result.axes.insert(result.axes.end(), {node->from, node->to});
+      result.entries = spread(graph, *operands[0], result.axes);
+      const auto size = static_cast<std::size_t>(graph.size(node->from));
+      for (std::size_t first = 0; first < result.entries.size(); first += size * size) {
+        invert_cholesky(std::span(result.entries).subspan(first, size * size), size);
+      }
+      return result;
+    }
     case Op::Sum:
     case Op::Lookup: {
       const std::vector<Axis> space = (node[0]->axes | node->axes).list();
       const std::vector<double> terms = spread(graph, *operands[0], space);
-      const std::vector<double> chosen = node->op == Op::Lookup ? spread(graph, *operands[1], space) : std::vector<double>();
+      const std::vector<double> chosen =
+          node->op == Op::Lookup ? spread(graph, *operands[1], space) : std::vector<double>();
       const std::vector<std::int64_t> targets = positions(graph, space, axes);
       for (std::size_t i = 0; i < terms.size(); ++i) {
         if (chosen.empty() || chosen[i] != 0) result.entries[targets[i]] += terms[i];

@@ -17,7 +17,8 @@ using TensorValues = std::map<int, std::vector<double>>;
 /// One entry of an elementwise operation. `exponent` is used by `Pow` alone.
 double evaluate_entry(Op op, std::span<const double> operands, double exponent = 0);
 
-/// The entries of `node`, row-major over `order`, which must cover the node's axes and may repeat it along others.
+/// The entries of `node`, row-major over `order`, which must cover the node's axes and may repeat it along
+/// others.
 std::vector<double> interpret(Node node, const std::vector<Axis>& order, const TensorValues& values);
 
 /// The value of a node that has no axes.

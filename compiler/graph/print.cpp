@@ -8,11 +8,42 @@
 namespace famc {
 
 const char* name_of(Op op) {
-  static constexpr std::array names{
-      "constant", "leaf",    "size",       "position",       "add",   "mul",      "pow",       "min",       "max",
-      "<",        "<=",      "==",         "!=",             "where", "exp",      "expm1",     "log",       "log1p",
-      "abs",      "sin",     "cos",        "tanh",           "sigmoid", "logit",  "softplus",  "logaddexp", "normal_cdf",
-      "lgamma",   "digamma", "log_rising", "digamma_rising", "sum",   "lookup",   "rename",    "damp"};
+  static constexpr std::array names{"constant",
+                                    "leaf",
+                                    "size",
+                                    "position",
+                                    "add",
+                                    "mul",
+                                    "pow",
+                                    "min",
+                                    "max",
+                                    "<",
+                                    "<=",
+                                    "==",
+                                    "!=",
+                                    "where",
+                                    "exp",
+                                    "expm1",
+                                    "log",
+                                    "log1p",
+                                    "abs",
+                                    "sin",
+                                    "cos",
+                                    "tanh",
+                                    "sigmoid",
+                                    "logit",
+                                    "softplus",
+                                    "logaddexp",
+                                    "normal_cdf",
+                                    "lgamma",
+                                    "digamma",
+                                    "log_rising",
+                                    "digamma_rising",
+                                    "sum",
+                                    "lookup",
+                                    "rename",
+                                    "inverse_cholesky",
+                                    "damp"};
   static_assert(names.size() == static_cast<std::size_t>(Op::Damp) + 1);
   return names[static_cast<std::size_t>(op)];
 }
@@ -42,8 +73,8 @@ std::string print_graph(const std::vector<std::pair<std::string, Node>>& roots) 
     std::vector<std::string> arguments;
     for (const Node operand : node->operands) arguments.push_back(reference(operand));
     if (node->op == Op::Pow || node->op == Op::Damp) arguments.push_back(fmt::format("{:g}", node->value));
-    text += fmt::format("{}[{}] = {}({})\n", reference(node), names_of(node.graph(), node->axes), name_of(node->op),
-                        fmt::join(arguments, ", "));
+    text += fmt::format("{}[{}] = {}({})\n", reference(node), names_of(node.graph(), node->axes),
+                        name_of(node->op), fmt::join(arguments, ", "));
   }
   for (const auto& [name, node] : roots) text += fmt::format("{} := {}\n", name, reference(node));
   return text;

@@ -34,7 +34,9 @@ struct Array {
 };
 
 /// A matrix is held sparse if it is large and mostly zero, whatever its file's format was.
-inline bool prefers_sparse(double entries, double non_zeros) { return entries >= 4096 && non_zeros < 0.2 * entries; }
+inline bool prefers_sparse(double entries, double non_zeros) {
+  return entries >= 4096 && non_zeros < 0.2 * entries;
+}
 
 struct Dataset {
   std::vector<std::vector<std::string>> labels;  ///< for each of the model's axes
