@@ -1,0 +1,85 @@
+#include "compiler/objective/guide.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "compiler/algebra/simplify.hpp"
+#include "compiler/error.hpp"
+
+namespace famc {
+
+Guides::Guides(const Model& model) : model_(model) {
+  for (const Variable& variable : model.variables) {
+    const int index = static_cast<int>(leaves_.size());
+    const auto tensor = [&](const char* part, Role role, int stream = -1) {
+      return model.graph->add_tensor(
+          {.name = variable.name + part, .role = role, .axes = variable.axes, .source = stream});
+    };
+    GuideLeaves& guide = leaves_.emplace_back(tensor(":location", Role::State));
+    if (variable.guide == Guide::Point) {
+      points_[variable.base] = guide.location;
+      continue;
+    }
+    guide.log_scale = tensor(":log_scale", Role::State);
+    moments_[variable.base] = {guide.location, exp(2 * guide.log_scale)};
+    noise_[variable.base] = tensor(":noise", Role::Noise, 2 * index);
+    owners_[variable.base] = index;
+    if (variable.guide != Guide::SpikeSlab) continue;
+    guide.gate_logit = tensor(":gate_logit", Role::State);
+    moments_[variable.gate] = {sigmoid(guide.gate_logit),
+                               sigmoid(guide.gate_logit) * sigmoid(-guide.gate_logit)};
+    noise_[variable.gate] = tensor(":gate_noise", Role::Noise, 2 * index + 1);
+    owners_[variable.gate] = index;
+  }
+}
+
+Node Guides::entropy(std::size_t variable) const {
+  const GuideLeaves& guide = leaves_[variable];
+  const Node normal = guide.log_scale + 0.5 * std::log(2 * std::numbers::pi * std::numbers::e);
+  if (!guide.gate_logit) return normal;
+  // Behind a closed gate the slab's guide is its prior, and adds nothing.
+  const Node logit = guide.gate_logit;
+  return sigmoid(logit) * (normal + softplus(-logit)) + sigmoid(-logit) * softplus(logit);
+}
+
+void Guides::draw(std::size_t variable, Draws draws, std::map<Node, Node>& replacements) const {
+  const Node base = model_.variables[variable].base;
+  const Node gate = model_.variables[variable].gate;
+  const Moments& slab = moments_.at(base);
+  replacements[base] = slab.mean + exp(leaves_[variable].log_scale) * noise_.at(base);
+  if (!gate) return;
+  const Moments& open = moments_.at(gate);
+  if (draws == Draws::Exact) {
+    replacements[gate] = less(apply(Op::NormalCdf, {noise_.at(gate)}), open.mean);
+    return;
+  }
+  replacements[gate] = model_.graph->constant(1);
+  replacements[base] = open.mean * slab.mean +
+                       sqrt(open.mean * slab.variance + open.variance * pow(slab.mean, 2)) * noise_.at(base);
+}
+
+Estimate Guides::estimate(Node value, const std::vector<Moment>& moments, Draws draws,
+                          bool quadrature) const {
+  Estimate found;
+  Node remaining = simplify(substitute(value, points_));
+  while (found.moments.size() < moments.size()) {
+    auto result = expectation(remaining, moments[found.moments.size()], moments_, quadrature);
+    if (const Node* moment = std::get_if<Node>(&result)) {
+      found.moments.push_back(*moment);
+      continue;
+    }
+    const Obstacle& obstacle = std::get<Obstacle>(result);
+    require(!obstacle.leaves.empty(), "an expectation failed with nothing left to draw");
+    std::map<Node, Node> replacements;
+    for (const Node leaf : obstacle.leaves) {
+      found.drawn.insert(owners_.at(leaf));
+      draw(owners_.at(leaf), draws, replacements);
+    }
+    found.causes.push_back(obstacle.cause);
+    found.moments.clear();
+    remaining = substitute(remaining, replacements);
+  }
+  return found;
+}
+
+}  // namespace famc
