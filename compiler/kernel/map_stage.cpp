@@ -1,0 +1,113 @@
+// Elementwise work over one set of axes, with any number of stores and sums, in a single pass.
+
+#include "compiler/kernel/frame.hpp"
+#include "compiler/kernel/maths.hpp"
+
+namespace famc::kernel {
+namespace {
+
+class MapWriter {
+ public:
+  MapWriter(const Frame& frame, const Stage& stage) : frame_(frame), builder_(frame.builder), stage_(stage) {}
+
+  void write() {
+    const Axes lanes = stage_.nest.space & Axes{frame_.lane};
+    accumulating(true, {}, [&] {
+      frame_.for_each(stage_.nest.space - lanes, {}, [&](const Point& row) {
+        accumulating(false, row,
+                     [&] { frame_.for_each(lanes, row, [&](const Point& point) { write_entry(point); }); });
+      });
+    });
+  }
+
+ private:
+  const Job& job(std::size_t index) const { return frame_.jobs.list[index]; }
+
+  /// Sums across lanes stay in registers: for the whole stage if they are scalars, else for one row.
+  void accumulating(bool scalars, const Point& row, const Builder::Body& body) {
+    std::vector<std::size_t> sums = stage_.jobs;
+    std::erase_if(sums, [&](std::size_t index) {
+      if (!job(index).reduces) return true;
+      const Axes& axes = job(index).slot.node->axes;
+      return axes.has(frame_.lane) || axes.empty() != scalars;
+    });
+    for (const std::size_t index : sums) accumulators_[index] = builder_.variable(builder_.number(0));
+    body();
+    for (const std::size_t index : sums) {
+      const Slot& slot = job(index).slot;
+      builder_.effect(Code::AddSums, Type::None,
+                      {frame_.offset(slot, row), builder_.get(accumulators_[index])},
+                      frame_.storage(slot).buffer);
+    }
+  }
+
+  /// Nothing is stored until everything is loaded, since an output may overwrite what a job reads.
+  void write_entry(const Point& point) {
+    point_ = point;
+    const std::vector<Node> roots = roots_of(frame_.jobs, stage_);
+    const std::vector<Node> nodes = frame_.jobs.cone(roots, stage_.nest, stage_.loaded).computed;
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) value_of(*node);
+    for (const Node root : roots) value_of(root);
+    for (const Node node : stage_.kept) frame_.store({node}, point, value_of(node));
+    for (const std::size_t index : stage_.jobs) {
+      const Job& next = job(index);
+      for (const Output& output : next.outputs) {
+        frame_.store({output.target, Slot::Kind::Tensor}, point,
+                     frame_.trimmed(value_of(output.value), point));
+      }
+      if (!next.outputs.empty()) continue;
+      const Value value = frame_.trimmed(value_of(next.roots[0]), point);
+      if (accumulators_.contains(index)) {
+        builder_.set(accumulators_[index], builder_.get(accumulators_[index]) + value);
+      } else {
+        frame_.store(next.slot, point, next.reduces ? frame_.reload(next.slot, point) + value : value);
+      }
+    }
+  }
+
+  Value value_of(Node node) {
+    if (!values_.contains(node)) values_[node] = new_value(node);
+    return values_[node];
+  }
+
+  Value new_value(Node node) {
+    if (!frame_.jobs.is_inline(node, stage_.nest) || stage_.loaded.contains(node)) {
+      return frame_.load(frame_.jobs.locate(node, stage_.nest), point_);
+    }
+    if (node->op == Op::Constant) return builder_.number(node->value);
+    if (node->op == Op::Position) return to_float(lane_indices(point_.at(node->from)));
+    if (node->op == Op::Sum) return add_partials(node);
+    std::vector<Value> operands;
+    for (const Node operand : node->operands) operands.push_back(value_of(operand));
+    return lower_elementwise(node, operands);
+  }
+
+  /// Always in the order of the tasks, whichever threads ran them.
+  Value add_partials(Node node) {
+    Read read = frame_.jobs.locate(node, stage_.nest);
+    read.slot.kind = Slot::Kind::Partials;
+    const Storage& partials = frame_.storage(read.slot);
+    const Value start = frame_.offset(read, point_);
+    const Value total = builder_.variable(builder_.number(0));
+    builder_.loop(
+        start, start + partials.copies * partials.layout.floats, partials.layout.floats, [&](Value offset) {
+          const Code code = node->axes.empty() ? Code::Broadcast : Code::Load;
+          builder_.set(total,
+                       builder_.get(total) + builder_.pure(code, Type::Float, {offset}, 0, partials.buffer));
+        });
+    return builder_.get(total);
+  }
+
+  const Frame& frame_;
+  Builder& builder_;
+  const Stage& stage_;
+  Point point_;
+  std::map<Node, Value> values_;
+  std::map<std::size_t, Value> accumulators_;
+};
+
+}  // namespace
+
+void write_map(const Frame& frame, const Stage& stage) { MapWriter(frame, stage).write(); }
+
+}  // namespace famc::kernel

@@ -1,0 +1,41 @@
+// Normal draws for the current tile. A draw depends on the seed, the variable, the number of the run and
+// its own position, and on nothing about tiles, threads or the width of a vector.
+
+#include "compiler/kernel/frame.hpp"
+#include "compiler/kernel/random.hpp"
+
+namespace famc::kernel {
+
+void write_noise(const Frame& frame, const Stage& stage) {
+  Builder& builder = frame.builder;
+  const Slot& slot = frame.jobs.list[stage.jobs[0]].slot;
+  const auto draws = [&](Value along, Value across) {
+    const Value stream = builder.integer(static_cast<std::uint32_t>(tensor_of(slot.node).source));
+    return normal_draws({lane_indices(along), splat(across), stream, splat(frame.control(Control::Draw))},
+                        frame.control(Control::Seed));
+  };
+  if (frame.lane == no_axis) {
+    frame.store(slot, {}, draws(builder.index(0), builder.index(0))[0]);
+    return;
+  }
+  const Axes others = slot.node->axes - Axes{frame.lane};
+  const Range tile = frame.range(frame.lane);
+  frame.for_each(others, {}, [&](const Point& row) {
+    Value across = builder.index(0);
+    for (const Axis axis : others) across = across * frame.graph().size(axis) + row.at(axis);
+    // One counter gives four draws, which go to positions a line apart.
+    builder.loop(tile.begin, tile.end, 4 * line_floats, [&](Value group) {
+      builder.loop(group, group + line_floats, frame.target.lanes, [&](Value first) {
+        Value position = first;
+        for (const Value draw : draws(first, across)) {
+          const Point point = moved(row, frame.lane, position);
+          builder.when_less(position, tile.end,
+                            [&] { frame.store(slot, point, frame.trimmed(draw, point)); });
+          position = position + line_floats;
+        }
+      });
+    });
+  });
+}
+
+}  // namespace famc::kernel

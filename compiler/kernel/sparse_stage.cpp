@@ -1,0 +1,201 @@
+// Work at the non-zeros of a sparse matrix, a row of one block of columns at a time, so that what the
+// columns index stays in the cache.
+
+#include "compiler/kernel/frame.hpp"
+#include "compiler/kernel/maths.hpp"
+
+namespace famc::kernel {
+namespace {
+
+Range non_zeros(Builder& builder, const SparseBuffers& matrix, Value row_in_block) {
+  const auto start = [&](Value row) {
+    return builder.pure(Code::Load, Type::Index, {row}, 0, matrix.offsets);
+  };
+  return {start(row_in_block), start(row_in_block + 1)};
+}
+
+Value column_at(const SparseBuffers& matrix, Value entry) {
+  return entry.builder->pure(Code::LoadShort, Type::Index, {entry}, 0, matrix.columns);
+}
+
+/// For each row: the dot products at its non-zeros, then the weights a vector of non-zeros at a time,
+/// then their sum, or the sum of the factor's rows that they weight.
+class SparseWriter {
+ public:
+  SparseWriter(const Frame& frame, const Stage& stage)
+      : frame_(frame),
+        builder_(frame.builder),
+        nest_(stage.nest),
+        slot_(frame.jobs.list[stage.jobs[0]].slot),
+        sum_(frame.jobs.sparse.at(slot_.node)),
+        matrix_(frame.sparse_buffers(sum_.pattern, sum_.row)) {}
+
+  void write() {
+    const std::int64_t rows = frame_.graph().size(sum_.row);
+    const Range own = frame_.share(rows);
+    const Storage& result = frame_.storage(slot_);
+    if (slot_.node->axes.empty()) {
+      frame_.clear(slot_);
+    } else {
+      const std::int64_t pitch = result.layout.strides.at(sum_.row);
+      builder_.loop(own.begin * pitch, own.end * pitch, sum_.factor ? builder_.lanes() : 1,
+                    [&](Value offset) {
+                      builder_.effect(sum_.factor ? Code::Store : Code::StoreFirst, Type::None,
+                                      {offset, builder_.number(0)}, result.buffer);
+                    });
+    }
+    builder_.loop(ceil_div(frame_.graph().size(sum_.column), frame_.tiling.width), [&](Value block) {
+      builder_.loop(own.begin, own.end, 1, [&](Value row) {
+        row_ = {{sum_.row, row}};
+        entries_ = non_zeros(builder_, matrix_, block * rows + row);
+        for (std::size_t dot = 0; dot < sum_.dots.size(); ++dot) builder_.region([&] { write_dots(dot); });
+        if (!is_plain() || !sum_.factor) builder_.region([&] { write_weights(); });
+        if (sum_.factor) builder_.region([&] { write_weighted_rows(); });
+      });
+    });
+  }
+
+ private:
+  bool is_plain() const { return sum_.weight->op == Op::Leaf; }
+
+  /// Where one number for each of the row's non-zeros is kept: array 0 has the weights, the others the dots.
+  Value in_scratch(std::size_t array, Value entry) const {
+    return (entry - entries_.begin) +
+           (padded(frame_.tiling.width) + line_floats) * static_cast<std::int64_t>(array);
+  }
+
+  Axis inner_axis(Node node) const { return *(node->axes - Axes{sum_.row, sum_.column}).begin(); }
+
+  Value load_packed(Node node, Value entry, Value position) const {
+    const Slot slot{node, Slot::Kind::Packed, inner_axis(node)};
+    const Point point = moved(moved(row_, sum_.column, column_at(matrix_, entry)), slot.inner, position);
+    return builder_.pure(Code::Load, Type::Float, {frame_.offset(slot, point)}, 0,
+                         frame_.storage(slot).buffer);
+  }
+
+  void write_dots(std::size_t dot) {
+    const Node product = sum_.dots[dot][0];
+    const std::int64_t length = padded(frame_.graph().size(inner_axis(product)));
+    // A short product is written out, so that the row's side stays in registers.
+    const std::int64_t span = length <= 4 * line_floats ? length : line_floats;
+    builder_.loop(entries_.begin, entries_.end, 1, [&](Value entry) {
+      const Value total = builder_.variable(builder_.number(0));
+      builder_.loop(builder_.index(0), builder_.index(length), span, [&](Value first) {
+        for (std::int64_t i = 0; i < span; i += builder_.lanes()) {
+          builder_.set(total, fma(load_packed(product[0], entry, first + i),
+                                  load_packed(product[1], entry, first + i), builder_.get(total)));
+        }
+      });
+      builder_.effect(Code::StoreFirst, Type::None, {in_scratch(dot + 1, entry), builder_.number(0)});
+      builder_.effect(Code::AddSums, Type::None, {in_scratch(dot + 1, entry), builder_.get(total)});
+    });
+  }
+
+  Value weight_at(Value first, Value inside) {
+    std::map<Node, Value> values{{frame_.jobs.graph.leaf(sum_.pattern),
+                                  builder_.pure(Code::Load, Type::Float, {first}, 0, matrix_.values)}};
+    for (std::size_t dot = 0; dot < sum_.dots.size(); ++dot)
+      values[sum_.dots[dot]] = builder_.pure(Code::Load, Type::Float, {in_scratch(dot + 1, first)});
+    for (const Node input : sum_.inputs) {
+      const Read read = frame_.jobs.locate(input, nest_);
+      const Value start = frame_.offset(read, moved(row_, sum_.column, builder_.index(0)));
+      const int buffer = frame_.storage(read.slot).buffer;
+      if (input->axes.has(sum_.column)) {
+        const Value offsets = builder_.pure(Code::Load, Type::Int, {first}, 0, matrix_.columns) *
+                              frame_.stride(read, sum_.column);
+        values[input] = builder_.pure(Code::Gather, Type::Float, {start, offsets, inside}, 0, buffer);
+      } else {
+        values[input] = builder_.pure(Code::Broadcast, Type::Float, {start}, 0, buffer);
+      }
+    }
+    for (const Node node : sum_.inner) {
+      std::vector<Value> operands;
+      for (const Node operand : node->operands)
+        operands.push_back(operand->op == Op::Constant ? builder_.number(operand->value)
+                                                       : values.at(operand));
+      values[node] = lower_elementwise(node, operands);
+    }
+    return values.at(sum_.weight);
+  }
+
+  void write_weights() {
+    const Value total = builder_.variable(builder_.number(0));
+    builder_.loop(entries_.begin, entries_.end, builder_.lanes(), [&](Value first) {
+      const Value inside = less(lane_indices(builder_.index(0)), splat(entries_.end - first));
+      const Value weight = weight_at(first, inside);
+      if (sum_.factor) {
+        builder_.effect(Code::Store, Type::None, {in_scratch(0, first), weight});
+      } else {
+        builder_.set(total, builder_.get(total) + select(inside, weight, builder_.number(0)));
+      }
+    });
+    if (!sum_.factor)
+      builder_.effect(Code::AddSums, Type::None, {frame_.offset(slot_, row_), builder_.get(total)},
+                      frame_.storage(slot_).buffer);
+  }
+
+  void write_weighted_rows() {
+    const Axis inner = inner_axis(sum_.factor);
+    const std::int64_t vectors = ceil_div(frame_.graph().size(inner), builder_.lanes());
+    const std::int64_t together = ceil_div(vectors, ceil_div(vectors, frame_.target.registers * 3 / 4));
+    const std::int64_t whole = vectors / together * together;
+    builder_.loop(builder_.index(0), builder_.index(whole * builder_.lanes()), together * builder_.lanes(),
+                  [&](Value first) { write_weighted_part(inner, first, together); });
+    if (whole < vectors)
+      write_weighted_part(inner, builder_.index(whole * builder_.lanes()), vectors - whole);
+  }
+
+  void write_weighted_part(Axis inner, Value first, std::int64_t vectors) {
+    const auto position = [&](std::int64_t i) { return first + i * builder_.lanes(); };
+    std::vector<Value> totals;
+    totals.reserve(vectors);
+    for (std::int64_t i = 0; i < vectors; ++i)
+      totals.push_back(builder_.variable(frame_.reload(slot_, moved(row_, inner, position(i)))));
+    builder_.loop(entries_.begin, entries_.end, 1, [&](Value entry) {
+      const Value weight = is_plain()
+                               ? builder_.pure(Code::Broadcast, Type::Float, {entry}, 0, matrix_.values)
+                               : builder_.pure(Code::Broadcast, Type::Float, {in_scratch(0, entry)});
+      for (std::int64_t i = 0; i < vectors; ++i) {
+        builder_.set(totals[i],
+                     fma(weight, load_packed(sum_.factor, entry, position(i)), builder_.get(totals[i])));
+      }
+    });
+    for (std::int64_t i = 0; i < vectors; ++i) {
+      builder_.effect(Code::Store, Type::None,
+                      {frame_.offset(slot_, moved(row_, inner, position(i))), builder_.get(totals[i])},
+                      frame_.storage(slot_).buffer);
+    }
+  }
+
+  const Frame& frame_;
+  Builder& builder_;
+  const Nest& nest_;
+  const Slot& slot_;
+  const SparseSum& sum_;
+  SparseBuffers matrix_;
+  Point row_;
+  Range entries_;
+};
+
+}  // namespace
+
+void write_sparse_sum(const Frame& frame, const Stage& stage) { SparseWriter(frame, stage).write(); }
+
+void write_densify(const Frame& frame, Node leaf, Axis row_axis) {
+  Builder& builder = frame.builder;
+  const Slot slot{leaf, Slot::Kind::Densified};
+  const SparseBuffers matrix = frame.sparse_buffers(leaf->tensor, row_axis);
+  const Value block = frame.range(frame.lane).begin / frame.tiling.width;
+  frame.clear(slot);
+  frame.for_each({row_axis}, {}, [&](const Point& row) {
+    const auto [begin, end] =
+        non_zeros(builder, matrix, block * frame.graph().size(row_axis) + row.at(row_axis));
+    builder.loop(begin, end, 1, [&](Value entry) {
+      builder.effect(Code::StoreFirst, Type::None,
+                     {frame.offset(slot, moved(row, frame.lane, column_at(matrix, entry))),
+                      builder.pure(Code::Broadcast, Type::Float, {entry}, 0, matrix.values)});
+    });
+  });
+}
+
+}  // namespace famc::kernel

@@ -1,0 +1,219 @@
+#include "compiler/kernel/storage.hpp"
+
+#include <span>
+
+#include "compiler/algebra/cost.hpp"
+
+namespace famc::kernel {
+namespace {
+
+constexpr std::int64_t widest_tile = 256;
+/// Floats of one tile of one array: several must fit in the second-level cache together.
+constexpr double tile_floats = 32768;
+/// Floats of the dense operand that a sparse kernel visits at random.
+constexpr std::int64_t block_floats = 131072;
+constexpr std::int64_t widest_block = 8192;
+/// Each task brings a copy of the partial sums, so there are not many.
+constexpr std::int64_t most_tasks = 32;
+/// Less work than this, in multiply-adds, does not repay waking a thread.
+constexpr double least_task = 2.5e5;
+
+double work_of(const Jobs& jobs, const Stage& stage) {
+  const double entries = jobs.graph.volume(stage.nest.space);
+  if (stage.nest.kind == Nest::Kind::Noise) return entries * 3 * price::function;
+  if (stage.nest.kind != Nest::Kind::Map) return entries;
+  double each = price::stored;
+  for (const Node node : jobs.cone(roots_of(jobs, stage), stage.nest, stage.loaded).computed) {
+    each += node->op >= Op::Exp ? price::function : 1;
+  }
+  return entries * each;
+}
+
+/// An even number, so that two threads get equal shares.
+std::int64_t task_count(double work, std::int64_t pieces) {
+  const std::int64_t wanted = std::min({static_cast<std::int64_t>(work / least_task), pieces, most_tasks});
+  return std::max<std::int64_t>(1, wanted / 2 * 2);
+}
+
+Tiling tile_sparse(const Graph& graph, Node node, const SparseSum& sum) {
+  std::int64_t floats =
+      sum.factor ? padded(static_cast<std::int64_t>(graph.volume(node->axes - Axes{sum.row}))) : 1;
+  for (const Node dot : sum.dots) floats += padded(static_cast<std::int64_t>(graph.volume(summed_axes(dot))));
+  const std::int64_t columns = graph.size(sum.column);
+  const std::int64_t width =
+      ceil_div(columns, ceil_div(columns, std::clamp(block_floats / floats, least_tile, widest_block)));
+  const double entries = graph.volume({sum.row, sum.column}) * graph.tensors[sum.pattern].density;
+  const double work = entries * static_cast<double>(floats + line_floats) * price::at_non_zero;
+  return {width, task_count(work, graph.size(sum.row)),
+          (padded(width) + line_floats) * static_cast<std::int64_t>(sum.dots.size() + 1)};
+}
+
+Tiling tile_cholesky(const Graph& graph, Node node) {
+  const std::int64_t size = graph.size(node->from);
+  const auto matrices = static_cast<std::int64_t>(graph.volume(node->axes - Axes{node->from, node->to}));
+  return {padded(size),
+          task_count(graph.volume(node->axes) * static_cast<double>(size) * price::stored, matrices),
+          2 * size * padded(size)};
+}
+
+Tiling tile_dense(const Jobs& jobs, std::span<const Stage> stages) {
+  const Axis lane = stages[0].nest.lane;
+  if (lane == no_axis) return {};
+  double work = 0;
+  double rows = 1;
+  for (const Stage& stage : stages) {
+    work += work_of(jobs, stage);
+    if (stage.nest.kind == Nest::Kind::Map && stage.row_loop < 0)
+      rows = std::max(rows, jobs.graph.volume(stage.nest.space - Axes{lane}));
+  }
+  const std::int64_t size = jobs.graph.size(lane);
+  std::int64_t width = widest_tile;
+  while (width > least_tile && (ceil_div(size, width) < 8 || rows * static_cast<double>(width) > tile_floats))
+    width /= 2;
+  return {width, task_count(work, ceil_div(size, width))};
+}
+
+class Allocator {
+ public:
+  Allocator(const Jobs& jobs, const std::vector<Stage>& stages)
+      : jobs_(jobs), graph_(jobs.graph), stages_(stages) {}
+
+  Memory run() {
+    for (auto first = stages_.begin(); first != stages_.end();) {
+      const auto last = std::find_if(first, stages_.end(),
+                                     [&](const Stage& stage) { return stage.kernel != first->kernel; });
+      memory_.tilings.push_back(tile({first, last}));
+      first = last;
+    }
+    for (std::size_t stage = 0; stage < stages_.size(); ++stage) note_reads(stage);
+    for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
+      for (const Node node : stages_[stage].kept) place({node}, stage);
+      for (const std::size_t index : stages_[stage].jobs) {
+        const Job& job = jobs_.list[index];
+        if (job.outputs.empty()) place(job.slot, stage);
+        for (const Output& output : job.outputs) place_tensor(output.target);
+      }
+    }
+    return std::move(memory_);
+  }
+
+ private:
+  struct Lease {
+    std::size_t first;
+    std::size_t last;
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
+  Tiling tile(std::span<const Stage> kernel) const {
+    const Node node = jobs_.list[kernel[0].jobs[0]].slot.node;
+    if (kernel[0].nest.kind == Nest::Kind::Sparse) return tile_sparse(graph_, node, jobs_.sparse.at(node));
+    return kernel[0].nest.kind == Nest::Kind::Cholesky ? tile_cholesky(graph_, node)
+                                                       : tile_dense(jobs_, kernel);
+  }
+
+  /// The first and last stage of the loop over rows that `stage` is in.
+  std::pair<std::size_t, std::size_t> loop_around(std::size_t stage) const {
+    const int loop = stages_[stage].row_loop;
+    std::pair range(stage, stage);
+    while (loop >= 0 && range.first > 0 && stages_[range.first - 1].row_loop == loop) --range.first;
+    while (loop >= 0 && range.second + 1 < stages_.size() && stages_[range.second + 1].row_loop == loop)
+      ++range.second;
+    return range;
+  }
+
+  void note_reads(std::size_t index) {
+    const Stage& stage = stages_[index];
+    const bool is_map = stage.nest.kind == Nest::Kind::Map;
+    for (const Read& read : is_map ? jobs_.cone(roots_of(jobs_, stage), stage.nest, stage.loaded).reads
+                                   : jobs_.reads_of(jobs_.list[stage.jobs[0]])) {
+      const Node node = read.slot.node;
+      if (read.slot.kind == Slot::Kind::Tensor) place_tensor(node);
+      if (read.slot.kind == Slot::Kind::Densified && !memory_.densified[stage.row_loop].contains(node)) {
+        const auto [first, last] = loop_around(index);
+        memory_.densified[stage.row_loop][node] = lease(node->axes, node->axes, first, last);
+      }
+      reads_[read.slot].emplace_back(index, read);
+    }
+  }
+
+  void place_tensor(Node leaf) {
+    const int buffer = memory_.buffer({.kind = Buffer::Kind::Tensor, .tensor = leaf->tensor});
+    memory_.slots[{leaf, Slot::Kind::Tensor}] = {.buffer = buffer, .layout = layout_of(graph_, leaf->axes)};
+  }
+
+  void place(const Slot& slot, std::size_t index) {
+    const Stage& stage = stages_[index];
+    const Axes& axes = slot.node->axes;
+    bool in_tile = axes.has(stage.nest.lane) && slot.kind == Slot::Kind::Value;
+    bool in_rows = stage.row_loop >= 0;
+    std::size_t last = index;
+    for (const auto& [reader, read] : reads_[slot]) {
+      in_tile = in_tile && stages_[reader].kernel == stage.kernel && read.follows(stage.nest.lane);
+      in_rows = in_rows && stages_[reader].row_loop == stage.row_loop;
+      last = std::max(last, reader);
+    }
+    if (in_tile && in_rows && axes.has(stage.nest.row)) {
+      memory_.slots[slot] = lease(axes, {stage.nest.lane, stage.nest.row}, index, last);
+    } else if (in_tile) {
+      memory_.slots[slot] =
+          lease(axes, {stage.nest.lane}, loop_around(index).first, loop_around(last).second);
+    } else {
+      memory_.slots[slot] = in_buffer(slot, stage);
+    }
+  }
+
+  Storage in_buffer(const Slot& slot, const Stage& stage) {
+    Storage storage{.buffer = static_cast<int>(memory_.buffers.size()),
+                    .layout = layout_of(graph_, slot.node->axes)};
+    Axis inner = slot.inner;
+    if (stage.nest.kind == Nest::Kind::Sparse && slot.node->axes.size() == 2) {
+      inner = *(slot.node->axes - Axes{jobs_.sparse.at(slot.node).row}).begin();
+    }
+    if (inner != no_axis)
+      storage.layout = layout_in_order(graph_, {*(slot.node->axes - Axes{inner}).begin(), inner});
+    if (slot.kind == Slot::Kind::Partials) storage.copies = memory_.tilings[stage.kernel].tasks;
+    memory_.buffers.push_back({.floats = storage.layout.floats * storage.copies});
+    return storage;
+  }
+
+  /// The lowest part of the scratch that is free from stage `first` to stage `last`.
+  Storage lease(const Axes& axes, const Axes& tiled, std::size_t first, std::size_t last) {
+    Tiling& tiling = memory_.tilings[stages_[first].kernel];
+    const Axis lane = stages_[first].nest.lane;
+    std::map<Axis, std::int64_t> extents;
+    for (const Axis axis : tiled)
+      extents[axis] = std::min(graph_.size(axis), axis == lane ? tiling.width : tile_rows);
+    Storage storage{.layout = layout_in_order(graph_, storage_order(graph_, axes), extents), .tiled = tiled};
+    std::ranges::sort(leases_, {}, &Lease::begin);
+    for (const Lease& other : leases_) {
+      const bool collides =
+          other.first <= last && first <= other.last && other.begin < storage.base + storage.layout.floats;
+      if (collides) storage.base = std::max(storage.base, other.end);
+    }
+    leases_.push_back({first, last, storage.base, storage.base + storage.layout.floats});
+    tiling.scratch_floats = std::max(tiling.scratch_floats, leases_.back().end);
+    return storage;
+  }
+
+  const Jobs& jobs_;
+  const Graph& graph_;
+  const std::vector<Stage>& stages_;
+  Memory memory_;
+  std::map<Slot, std::vector<std::pair<std::size_t, Read>>> reads_;
+  std::vector<Lease> leases_;
+};
+
+}  // namespace
+
+int Memory::buffer(const Buffer& wanted) {
+  const auto index = static_cast<std::size_t>(std::ranges::find(buffers, wanted) - buffers.begin());
+  if (index == buffers.size()) buffers.push_back(wanted);
+  return static_cast<int>(index);
+}
+
+Memory assign_memory(const Jobs& jobs, const std::vector<Stage>& stages) {
+  return Allocator(jobs, stages).run();
+}
+
+}  // namespace famc::kernel

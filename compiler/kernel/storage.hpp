@@ -1,0 +1,44 @@
+#pragma once
+
+// Chooses tile sizes, from shapes alone, and gives every slot its memory: a task's scratch where all of a
+// tile's readers share that tile, and a buffer otherwise.
+
+#include <map>
+#include <vector>
+
+#include "compiler/kernel/ir.hpp"
+#include "compiler/kernel/schedule.hpp"
+
+namespace famc::kernel {
+
+/// Rows in a tile. Every height of a register block divides it.
+inline constexpr std::int64_t tile_rows = 24;
+
+struct Tiling {
+  std::int64_t width = least_tile;  ///< along the lane axis; for a sparse kernel, the columns in a block
+  std::int64_t tasks = 1;
+  std::int64_t scratch_floats = 0;
+};
+
+struct Storage {
+  int buffer = scratch_buffer;
+  std::int64_t base = 0;
+  Layout layout;
+  Axes tiled;               ///< it holds only the current tile along these
+  std::int64_t copies = 1;  ///< of partial sums, each `layout.floats` after the last
+};
+
+struct Memory {
+  std::vector<Buffer> buffers;
+  std::vector<Tiling> tilings;  ///< for each kernel
+  std::map<Slot, Storage> slots;
+  /// For each loop over rows, the sparse leaves that it reads tile by tile.
+  std::map<int, std::map<Node, Storage>> densified;
+
+  /// The index of this buffer, added if it is new.
+  int buffer(const Buffer& wanted);
+};
+
+Memory assign_memory(const Jobs& jobs, const std::vector<Stage>& stages);
+
+}  // namespace famc::kernel
