@@ -49,6 +49,7 @@ struct Fit {
   double compile_seconds = 0;
   double start_seconds = 0;
   double optimise_seconds = 0;
+  double elbo_seconds = 0;  ///< estimating the final ELBO
 };
 
 /// Each may be empty. They are called every few steps, so they should be quick.

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/kernel/lower.hpp"
+#include "compiler/objective/guide.hpp"
+#include "runtime/device/device.hpp"
+#include "runtime/svi/posterior.hpp"
+
+namespace famc {
+
+using Outputs = std::vector<kernel::Output>;
+
+/// One program for each list of outputs, then one that does their shared work on data alone.
+std::vector<kernel::Program> lower_with_setup(Graph& graph, const std::vector<Outputs>& lists,
+                                              const kernel::Target& target = host_target());
+
+/// Compiles what `lower_with_setup` returned, runs the last program and returns the others.
+std::vector<Executable> load_with_setup(Device& device, std::vector<kernel::Program> programs);
+
+void upload_posterior(Device& device, const Guides& guides, const Posterior& posterior);
+Posterior download_posterior(Device& device, const Guides& guides, std::size_t variables);
+
+}  // namespace famc

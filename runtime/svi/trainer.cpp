@@ -1,0 +1,110 @@
+#include "runtime/svi/trainer.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "compiler/error.hpp"
+
+namespace famc {
+namespace {
+
+/// Steps number their draws from 0; measurements count down from here.
+constexpr std::int64_t measuring_draw = -1;
+/// The final ELBO averages as many draws as this much work allows, within these limits.
+constexpr double elbo_budget = 2e9;
+constexpr double fewest_elbo_draws = 10;
+constexpr double most_elbo_draws = 4000;
+
+}  // namespace
+
+Trainer::Trainer(Model& model, const Dataset& data, const FitOptions& options, bool may_expand_squares)
+    : model_(model),
+      options_(options),
+      plan_(model, data, options, may_expand_squares),
+      device_(*model.graph, plan_.data.tensors),
+      programs_(load_with_setup(device_, plan_.programs)),
+      state_(plan_.update.memory) {
+  for (const Node parameter : plan_.update.parameters) {
+    state_.push_back(remembered_.emplace_back(model.graph->add_tensor(tensor_of(parameter))));
+  }
+}
+
+bool Trainer::draws() const {
+  return std::ranges::any_of(plan_.terms, [](const Term& term) { return !term.drawn.empty(); });
+}
+
+bool Trainer::expands() const { return std::ranges::any_of(plan_.terms, &Term::expanded); }
+
+void Trainer::start_from(const Posterior& posterior) {
+  upload_posterior(device_, plan_.guides, posterior);
+  remember();
+  undo();
+}
+
+void Trainer::step(std::int64_t draw, double rate, std::int64_t age, const std::vector<float>& held) {
+  const UpdateSettings& settings = plan_.update.settings;
+  for (const Node leaf : settings.rates) device_.scalar(leaf) = static_cast<float>(rate);
+  for (const float variable : held) device_.scalar(settings.rates[static_cast<std::size_t>(variable)]) = 0;
+  device_.scalar(settings.age) = static_cast<float>(age);
+  device_.run(programs_[0], options_.seed, draw);
+}
+
+Measurement Trainer::read(const Meter& meter, std::int64_t draw, double kl_weight) {
+  device_.run(programs_[meter.program], options_.seed, draw);
+  Measurement found;
+  for (const Meter::Part& part : meter.parts) {
+    const Term& term = meter.terms[part.term];
+    const double value = part.coefficient * (part.leaf ? device_.scalar(part.leaf) : 1);
+    found.value += (term.is_divergence ? kl_weight : 1) * value;
+    if (term.expanded) found.cancelled += std::abs(value);
+    if (!std::isfinite(value) && found.failure.empty())
+      found.failure = fmt::format("{} ({})", term.name, term.place);
+  }
+  return found;
+}
+
+Measurement Trainer::measure() { return read(plan_.progress, measuring_draw, options_.kl_weight); }
+
+std::pair<double, double> Trainer::elbo() {
+  const double count =
+      draws() ? std::floor(std::clamp(elbo_budget / plan_.step_cost.time, fewest_elbo_draws, most_elbo_draws))
+              : 1;
+  double mean = 0;
+  double squares = 0;
+  for (int i = 1; i <= static_cast<int>(count); ++i) {
+    const double surprise = read(plan_.bound, measuring_draw - i, 1).value - mean;
+    mean += surprise / i;
+    squares += surprise * surprise * (i - 1) / i;
+  }
+  return {mean, count > 1 ? std::sqrt(squares / (count - 1) / count) : 0};
+}
+
+void Trainer::remember() {
+  for (std::size_t i = 0; i < remembered_.size(); ++i)
+    device_.copy(plan_.update.parameters[i], remembered_[i]);
+}
+
+void Trainer::undo() {
+  for (std::size_t i = 0; i < remembered_.size(); ++i)
+    device_.copy(remembered_[i], plan_.update.parameters[i]);
+  for (const Node leaf : plan_.update.memory) device_.clear(leaf);
+}
+
+Posterior Trainer::posterior() { return download_posterior(device_, plan_.guides, model_.variables.size()); }
+
+std::vector<std::vector<float>> Trainer::state() {
+  std::vector<std::vector<float>> arrays;
+  arrays.reserve(state_.size());
+  for (const Node leaf : state_) arrays.push_back(device_.download(leaf));
+  return arrays;
+}
+
+void Trainer::restore(const Posterior& posterior, const std::vector<std::vector<float>>& state) {
+  if (state.size() != state_.size())
+    throw UserError("this fit was made by another optimiser, so it cannot be resumed");
+  upload_posterior(device_, plan_.guides, posterior);
+  for (std::size_t i = 0; i < state.size(); ++i) device_.upload(state_[i], state[i]);
+}
+
+}  // namespace famc

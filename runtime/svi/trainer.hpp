@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/svi/training_plan.hpp"
+
+namespace famc {
+
+struct Measurement {
+  double value = 0;
+  /// The sum of the sizes of the parts that expanded squares leave to cancel.
+  double cancelled = 0;
+  std::string failure;  ///< the first term that is not finite, if any
+};
+
+/// A model compiled for its data, with its guides and its optimiser's state on the device.
+class Trainer {
+ public:
+  Trainer(Model& model, const Dataset& data, const FitOptions& options, bool may_expand_squares);
+
+  const TrainingPlan& plan() const { return plan_; }
+  bool draws() const;
+  bool expands() const;
+
+  /// Sets the guides, clears the optimiser's memory and remembers that state.
+  void start_from(const Posterior& posterior);
+  /// `held` lists variables that do not move.
+  void step(std::int64_t draw, double rate, std::int64_t age, const std::vector<float>& held);
+  /// What training climbs, always at the same draws, so that two values differ only by the progress made.
+  Measurement measure();
+  /// The plain ELBO and its standard error.
+  std::pair<double, double> elbo();
+
+  void remember();
+  /// Returns to the guides that were last remembered, with the optimiser's memory cleared.
+  void undo();
+
+  Posterior posterior();
+  /// All the arrays that are not in the posterior.
+  std::vector<std::vector<float>> state();
+  void restore(const Posterior& posterior, const std::vector<std::vector<float>>& state);
+
+ private:
+  Measurement read(const Meter& meter, std::int64_t draw, double kl_weight);
+
+  const Model& model_;
+  const FitOptions& options_;
+  TrainingPlan plan_;
+  Device device_;
+  std::vector<Executable> programs_;
+  std::vector<Node> remembered_;
+  std::vector<Node> state_;
+};
+
+}  // namespace famc

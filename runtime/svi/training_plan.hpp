@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/algebra/cost.hpp"
+#include "compiler/objective/elbo.hpp"
+#include "runtime/svi/bound_data.hpp"
+#include "runtime/svi/update.hpp"
+
+namespace famc {
+
+/// A program that evaluates terms. It leaves their parts for the host to add in float64.
+struct Meter {
+  struct Part {
+    std::size_t term;
+    double coefficient;
+    Node leaf;  ///< null for a constant
+  };
+  std::vector<Term> terms;
+  std::vector<Part> parts;
+  std::size_t program = 0;
+};
+
+/// All that the compiler makes of a model and its data. Nothing is allocated or run yet.
+struct TrainingPlan {
+  TrainingPlan(Model& model, const Dataset& dataset, const FitOptions& options,
+               bool may_expand_squares = true);
+
+  BoundData data;
+  Guides guides;
+  std::vector<Term> terms;  ///< as they are differentiated
+  Update update;
+  Meter bound;     ///< the plain ELBO
+  Meter progress;  ///< with the observations' weights; the same as `bound` where there are none
+  Cost step_cost;
+  std::vector<kernel::Program> programs;  ///< the step first, and the work on data alone last
+};
+
+}  // namespace famc
