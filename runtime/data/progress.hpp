@@ -36,4 +36,15 @@ class ProgressMeter {
   bool shown_ = false;
 };
 
+/// The part of a whole read that one array makes up.
+struct ProgressSpan {
+  ProgressMeter* meter = nullptr;
+  double from = 0;
+  double to = 1;
+
+  void update(double share) const {
+    if (meter != nullptr) meter->update(from + ((to - from) * share));
+  }
+};
+
 }  // namespace famc

@@ -38,18 +38,6 @@ void refuse_unbound(const Model& model, const std::vector<Binding>& bindings) {
   if (!faults.empty()) throw UserError(fmt::to_string(fmt::join(faults, "\n")));
 }
 
-/// Makes a label column's default the last of its values.
-void add_default_label(LabelledArray& column, double fallback) {
-  std::vector<std::string>& values = column.dimensions[1].labels;
-  const std::string label = fmt::to_string(fallback);
-  const auto found = std::ranges::find(values, label) - values.begin();
-  std::erase(values, label);
-  values.push_back(label);
-  for (std::int32_t& code : column.codes) {
-    if (code >= found) code = code == found ? -1 : code - 1;
-  }
-}
-
 BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph,
                       const ReadProgress& progress) {
   BoundInput bound{.input = &input, .name = input.name};
@@ -71,7 +59,7 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
       bound.array.orientation = "--transpose " + bound.name;
     }
   }
-  if (bound.is_label_column() && input.fallback) add_default_label(bound.array, *input.fallback);
+
   return bound;
 }
 

@@ -87,13 +87,11 @@ void remove_empty_groups(std::vector<BoundInput>& inputs, AxisLabels& labels) {
   }
 }
 
-bool needs_checking(const BoundInput& bound) { return bound.must_be_complete() || bound.is_label_column(); }
-
 bool drop_once(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model& model,
                const std::vector<Axis>& droppable) {
   for (const auto find : {lacking_labels, labels_with_gaps}) {
     for (BoundInput& bound : inputs) {
-      if (!needs_checking(bound) || (find == lacking_labels && bound.input->fallback)) continue;
+      if (!bound.must_be_complete()) continue;
       for (std::size_t side = 0; side < bound.input->axes.size(); ++side) {
         const Axis axis = bound.axes[side];
         if (std::ranges::count(droppable, axis) == 0) continue;
@@ -119,7 +117,6 @@ void refuse_incomplete(const BoundInput& bound, const AxisLabels& labels, const 
   if (bound.axes.empty() && std::isnan(bound.array.dense[0]))
     throw UserError(bound.title() + ": the value is missing");
   for (const auto find : {lacking_labels, labels_with_gaps}) {
-    if (find == lacking_labels && bound.input->fallback) continue;
     for (std::size_t side = 0; side < bound.input->axes.size(); ++side) {
       const std::vector<std::string>& all = labels[bound.axes[side]];
       const std::vector<std::string> marked = marked_labels(find(bound, side, labels), all);
@@ -131,9 +128,10 @@ void refuse_incomplete(const BoundInput& bound, const AxisLabels& labels, const 
       }
       throw UserError(
           fmt::format("{} {} {} of the {} labels of '{}': {}\n"
-                      "  leave those out with --drop-incomplete {}, or give the data a default in the model",
+                      "  leave those out with --drop-incomplete {}{}",
                       bound.title(), fault, with_commas(std::ssize(marked)), with_commas(std::ssize(all)),
-                      axis, some_of(marked, 8), axis));
+                      axis, some_of(marked, 8), axis,
+                      bound.is_label_column() ? "" : ", or give the data a default in the model"));
     }
   }
 }
@@ -141,9 +139,7 @@ void refuse_incomplete(const BoundInput& bound, const AxisLabels& labels, const 
 }  // namespace
 
 std::vector<std::int32_t> arrange_codes(const BoundInput& bound, const AxisLabels& labels) {
-  // The default is the last of the column's values.
-  const std::int32_t fallback = bound.input->fallback ? bound.places[1].back() : -1;
-  std::vector<std::int32_t> codes(labels[bound.axes[0]].size(), fallback);
+  std::vector<std::int32_t> codes(labels[bound.axes[0]].size(), -1);
   for (std::size_t row = 0; row < bound.array.codes.size(); ++row) {
     const std::int32_t code = bound.array.codes[row];
     if (bound.places[0][row] >= 0 && code >= 0) codes[bound.places[0][row]] = bound.places[1][code];
@@ -157,7 +153,7 @@ void complete(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model& 
     remove_empty_groups(inputs, labels);
   } while (drop_once(inputs, labels, model, droppable));
   for (const BoundInput& bound : inputs) {
-    if (needs_checking(bound)) refuse_incomplete(bound, labels, model);
+    if (bound.must_be_complete()) refuse_incomplete(bound, labels, model);
   }
 }
 

@@ -23,7 +23,7 @@ LabelledArray read_gmt(LineReader& lines, const ReadRequest& request) {
       if (line.text.starts_with('#') || std::ranges::all_of(fields, &std::string::empty)) continue;
       if (fields.size() < 2 || fields[0].empty()) {
         lines.fail(line.number, "a set needs a name, a description and its members, separated by tabs: " +
-                                    in_quotes(trimmed(line.text)));
+                                    in_quotes(line.text));
       }
       for (std::size_t i = 2; i < fields.size(); ++i) {
         if (fields[i].empty()) continue;

@@ -190,6 +190,7 @@ void Hdf5Node::read(hid_t memory_type, void* destination, const ProgressSpan& pr
     fail(fmt::format("this is compressed with {}, which famc cannot undo\n  save it with gzip or lzf",
                      *filter));
   }
+  if (inflate_in_parallel(*handle_, *wanted, destination, progress)) return;
   const Handle space = own(H5Dget_space(*handle_));
   std::vector<hsize_t> sides(H5S_MAX_RANK);
   const int rank = H5Sget_simple_extent_dims(*space, sides.data(), nullptr);

@@ -14,17 +14,6 @@ namespace famc {
 
 bool is_hdf5(const std::string& path);
 
-/// The part of a whole read that one array makes up.
-struct ProgressSpan {
-  ProgressMeter* meter = nullptr;
-  double from = 0;
-  double to = 1;
-
-  void update(double share) const {
-    if (meter != nullptr) meter->update(from + ((to - from) * share));
-  }
-};
-
 /// A group, a dataset, an attribute, or one field of a compound dataset. Fields count as children, so
 /// that a table of old anndata reads like the group that replaced it.
 class Hdf5Node {

@@ -48,7 +48,7 @@ Banner parse_banner(const LineReader& lines) {
                            field == "unsigned-integer" || (banner.pattern && banner.coordinate);
   if (object != "matrix" || (!banner.coordinate && format != "array") || !known_field ||
       (banner.mirror == 0 && symmetry != "general")) {
-    lines.fail(line.number, in_quotes(trimmed(line.text)) + " is not a matrix of real numbers");
+    lines.fail(line.number, in_quotes(line.text) + " is not a matrix of real numbers");
   }
   return banner;
 }
@@ -85,7 +85,7 @@ class EntryReader {
 
  private:
   [[noreturn]] void fail(const std::string& fault) const {
-    lines_->fail(line_.number, fault + ": " + in_quotes(trimmed(line_.text)));
+    lines_->fail(line_.number, fault + ": " + in_quotes(line_.text));
   }
 
   std::int64_t take_integer(const char* what, std::int64_t least, std::int64_t most) {
@@ -163,7 +163,7 @@ LabelledArray read_matrix_market(LineReader& lines, const ReadRequest& request) 
   EntryReader entries(lines);
   for (; !lines.block().empty(); lines.advance()) {
     for (const Line& line : lines.block()) {
-      if (!trimmed(line.text).starts_with('%')) entries.read(line);
+      if (!line.text.starts_with('%')) entries.read(line);
     }
   }
   LabelledArray matrix = entries.finish();

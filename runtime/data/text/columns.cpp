@@ -133,7 +133,8 @@ class RowParser {
       return "this column holds text: pick the columns to use, as in PATH:age,weight or PATH:3-,\n"
              "  or read a long table as PATH:AXIS=COLUMN,AXIS=COLUMN,VALUES";
     }
-    if (line.number == layout_->first_row) return "if this line is a second header or holds units, remove it";
+    if (line.number == layout_->first_row && text.find_first_of("0123456789#") == std::string_view::npos)
+      return "if this line is a second header or holds units, remove it";
     return "write plain numbers, such as -1234.5, and NA for a missing one";
   }
 

@@ -110,9 +110,10 @@ bool has_text_over_numbers(std::span<const Row> rows) {
   return false;
 }
 
-std::string without_digits(std::string text) {
-  std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
-  return text;
+/// As `s1` and `s2` are.
+bool is_numbered_alike(std::string a, std::string b) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  return std::erase_if(a, is_digit) > 0 && std::erase_if(b, is_digit) > 0 && a == b;
 }
 
 /// Whether a first row of numbers names the columns, as time points and numeric sample names do.
@@ -131,7 +132,7 @@ bool numbers_are_header(const LineReader& lines, std::span<const Row> rows, std:
       std::set(rest.begin(), rest.end()).size() == rest.size() && std::ranges::none_of(rest, means_missing);
   if (!could_be_names || by_number || rows.size() < 2) return false;
   const Fields& below = rows[1].fields;
-  if (without_digits(top[0]) == without_digits(below[0])) return false;
+  if (is_numbered_alike(top[0], below[0])) return false;
   const bool whole = std::ranges::all_of(rest, is_digits);
   const auto fractions_below = std::ranges::count_if(
       below, [](const std::string& field) { return is_number(field) && !is_digits(field); });
@@ -141,7 +142,7 @@ bool numbers_are_header(const LineReader& lines, std::span<const Row> rows, std:
   lines.fail(rows[0].line.number,
              fmt::format("this line could be a header or a row of data: {}\n"
                          "  if it is the header, leave its first cell empty; if not, add a header above it",
-                         in_quotes(trimmed(rows[0].line.text))));
+                         in_quotes(rows[0].line.text)));
 }
 
 /// Decides about a first row that is as wide as the others.
@@ -156,7 +157,8 @@ bool is_header(const LineReader& lines, std::span<const Row> rows, std::size_t w
   if (std::ranges::all_of(rest, is_value) && (width > 1 || is_value(top[0]))) {
     return numbers_are_header(lines, rows, width, by_number);
   }
-  // Among text, a name is what does not come again in its column.
+  // Among text, a name is what is not numbered like the labels below and does not come again in its column.
+  if (rows.size() > 1 && is_numbered_alike(top[0], rows[1].fields[0])) return false;
   for (std::size_t column = 0; column < width; ++column) {
     const auto repeats = [&](const Row& row) {
       return column < row.fields.size() && row.fields[column] == top[column];
@@ -173,10 +175,9 @@ Start classify(std::span<const Row> rows, std::size_t raw_width, std::size_t wid
   const std::size_t filled = filled_width(fields);
   const bool header_follows = rows.size() > 1 && filled_width(rows[1].fields) == width &&
                               (rows[1].fields[0].empty() || has_text_over_numbers(rows.subspan(1)));
-  const std::string_view text = rows[0].line.text;
+  const bool last_comment = rows.size() > 1 && !is_comment(rows[1].line.text);
   // BIOM and VCF mark the header itself with a '#'.
-  if (is_comment(text) &&
-      (header_follows || filled != width || width == 1 || is_comment(rows[1 % rows.size()].line.text))) {
+  if (is_comment(rows[0].line.text) && (header_follows || filled != width || width == 1 || !last_comment)) {
     return Start::Preamble;
   }
   const auto gapless = [&](std::size_t from) {
@@ -200,8 +201,8 @@ Start classify(std::span<const Row> rows, std::size_t raw_width, std::size_t wid
                                 ? fmt::format("column {} has no name", unnamed - row.fields.begin() + 1)
                                 : fmt::format("it has {} where the rows below have {}",
                                               counted(std::ssize(row.fields), "field"), width);
-  lines.fail(row.line.number, fmt::format("this line cannot be the header, because {}: {}", fault,
-                                          in_quotes(trimmed(row.line.text))));
+  lines.fail(row.line.number,
+             fmt::format("this line cannot be the header, because {}: {}", fault, in_quotes(row.line.text)));
 }
 
 }  // namespace
@@ -210,7 +211,7 @@ Layout find_layout(const LineReader& lines, const Fields& picked) {
   const Reading reading = choose_separator(lines.block());
   Layout layout;
   layout.separator = reading.separator;
-  layout.first_line = trimmed(lines.block()[0].text);
+  layout.first_line = lines.block()[0].text;
   for (const Row& row : reading.rows) {
     if (row.fields.size() == reading.width) layout.width = std::max(layout.width, filled_width(row.fields));
   }
@@ -272,12 +273,12 @@ bool is_text_column(const Layout& layout, std::size_t column) {
 
 bool names_labels(std::string_view name) {
   static constexpr std::array<std::string_view, 16> nouns = {
-      "",      "gene",    "feature", "sample", "cell",   "patient", "subject", "barcode",
-      "probe", "protein", "otu",     "index",  "symbol", "row",     "label",   "entrez"};
+      "",      "gene",    "feature", "sample", "cell", "patient", "subject", "barcode",
+      "probe", "protein", "otu",     "index",  "row",  "label",   "entrez"};
   std::string word = lower_case(name);
   std::erase_if(word, [](char c) { return std::string_view("#_-. ").find(c) != std::string_view::npos; });
   if (word.empty()) return false;
-  for (const std::string_view ending : {"s", "id", "name"}) {
+  for (const std::string_view ending : {"s", "id", "name", "symbol"}) {
     if (word.ends_with(ending) && word != "s") word.resize(word.size() - ending.size());
   }
   return std::ranges::find(nouns, word) != nouns.end();

@@ -80,7 +80,7 @@ void LineReader::read_more(std::size_t bytes) {
   at_end_ = std::cmp_less(got, bytes);
   if (at_end_) buffer_ += '\n';
 
-  // Every ending becomes LF. The CR of a CRLF becomes a space, which fields ignore, so nothing has to move.
+  // Every ending becomes LF. The CR of a CRLF becomes a space, which is trimmed, so nothing has to move.
   // A CR at the very end waits for the next byte.
   for (std::size_t at = buffer_.find('\r', std::max<std::size_t>(old_size, 1) - 1);
        at != npos && at + 1 < buffer_.size(); at = buffer_.find('\r', at + 1)) {
@@ -97,8 +97,8 @@ void LineReader::split_lines() {
     std::size_t end = end_of_line(rest, at_end_);
     if (end == npos && !at_end_) break;
     end = std::min(end, rest.size() - 1);
-    const std::string_view text = rest.substr(0, end);
-    if (!trimmed(text).empty()) lines_.push_back({.text = text, .number = number});
+    const std::string_view text = trimmed(rest.substr(0, end));
+    if (!text.empty()) lines_.push_back({.text = text, .number = number});
     number += 1 + (text.find('\n') == npos ? 0 : std::ranges::count(text, '\n'));
     consumed_ += end + 1;
   }

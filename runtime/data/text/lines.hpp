@@ -12,7 +12,8 @@ struct gzFile_s;
 
 namespace famc {
 
-/// A line without its ending. It runs over several of the file's lines where a quoted field does.
+/// A line without its ending or outer spaces. It runs over several of the file's lines where a quoted field
+/// does.
 struct Line {
   std::string_view text;
   std::int64_t number = 0;  ///< from 1
