@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-TOOL = Path(os.environ.get("FAMC", Path(__file__).parent.parent / "build/famc")).resolve().with_name("famc_dump")
+TOOL = (
+    Path(os.environ.get("FAMC", Path(__file__).parent.parent / "build/famc")).resolve().with_name("famc_dump")
+)
 
 MATRIX = "axis row, column\ndata y[row, column]\nparam m\nobserve y ~ Normal(m, 1)\n"
 VECTOR = "axis row\ndata y[row]\nparam m\nobserve y ~ Normal(m, 1)\n"

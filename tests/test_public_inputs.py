@@ -26,7 +26,12 @@ MATRICES = [
     "yeast_networks/prior_motif.tsv.gz",
     "yeast_networks/prior_yeastract.tsv.gz",
 ]
-ANNOTATIONS = ["cll/metadata.csv.gz", "microbiome_ecam/samples.tsv.gz", "pbmc3k/cells.tsv.gz", "scmt/cells.tsv.gz"]
+ANNOTATIONS = [
+    "cll/metadata.csv.gz",
+    "microbiome_ecam/samples.tsv.gz",
+    "pbmc3k/cells.tsv.gz",
+    "scmt/cells.tsv.gz",
+]
 H5AD = [
     "formats/anndata_0.7.8_random.h5ad",
     "formats/brain_csr.h5ad",
@@ -36,7 +41,6 @@ H5AD = [
     "pbmc3k/pbmc3k_csc.h5ad",
 ]
 H5MU = ["mudata_0.4.1_random.h5mu", "mudata_0.4.1_axis1_random.h5mu", "multiome_early.h5mu"]
-
 
 
 def read_table(path, **options):
@@ -191,7 +195,9 @@ def test_10x_hdf5(public_data, tmp_path, name, genome):
 
 
 def test_two_genomes_need_a_choice(public_data, tmp_path):
-    assert "'another_genome', 'hg19_chr21'" in refusal(tmp_path, public_data / "formats/10x_v1_two_genomes.h5")
+    assert "'another_genome', 'hg19_chr21'" in refusal(
+        tmp_path, public_data / "formats/10x_v1_two_genomes.h5"
+    )
 
 
 def test_loom(public_data, tmp_path):
@@ -211,7 +217,9 @@ def test_patients_in_columns_are_found_by_their_labels(public_data, tmp_path):
 
 
 def test_genes_in_rows_are_found_although_tfs_are_genes_too(public_data, tmp_path):
-    expression, network = (public_data / f"bsubtilis/{name}.tsv.gz" for name in ("expression", "gold_standard"))
+    expression, network = (
+        public_data / f"bsubtilis/{name}.tsv.gz" for name in ("expression", "gold_standard")
+    )
     bound = bind(tmp_path, "pmf_grn", f"expression={expression}", f"network={network}")
     genes = read_table(expression, index_col=0).index
     gold = read_table(network, index_col=0).loc[genes]

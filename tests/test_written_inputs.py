@@ -50,15 +50,21 @@ def test_every_type_of_number(tmp_path, dtype, options):
     with h5py.File(tmp_path / "a.h5ad", "r+") as file:
         for name, kind in {"data": dtype, "indices": "int64", "indptr": "int64"}.items():
             del file["X"][name]
-            file["X"].create_dataset(name, data=getattr(data.X, name).astype(kind), maxshape=(None,), **options)
-    assert_same(read(tmp_path, tmp_path / "a.h5ad"), data.X.toarray().astype(dtype), data.obs_names, data.var_names)
+            file["X"].create_dataset(
+                name, data=getattr(data.X, name).astype(kind), maxshape=(None,), **options
+            )
+    assert_same(
+        read(tmp_path, tmp_path / "a.h5ad"), data.X.toarray().astype(dtype), data.obs_names, data.var_names
+    )
 
 
 def test_unsorted_repeated_and_zero_entries_are_read_as_scipy_reads_them(tmp_path):
     data = cells(2, 4)
     data.X = sparse.csr_matrix(([1.0, 2, 4, 0, np.nan], [3, 0, 3, 1, 2], [0, 3, 5]), (2, 4))
     data.write_h5ad(tmp_path / "a.h5ad")
-    assert_same(read(tmp_path, tmp_path / "a.h5ad"), [[2, 0, 0, 5], [0, 0, np.nan, 0]], data.obs_names, data.var_names)
+    assert_same(
+        read(tmp_path, tmp_path / "a.h5ad"), [[2, 0, 0, 5], [0, 0, np.nan, 0]], data.obs_names, data.var_names
+    )
 
 
 def test_columns_of_every_kind(tmp_path):
@@ -70,7 +76,9 @@ def test_columns_of_every_kind(tmp_path):
     path = tmp_path / "a:b.h5ad"
     data.write_h5ad(path)
     expected = [[3, 1, 7], [np.nan, 0, 0], [5, np.nan, 7]]
-    assert_same(read(tmp_path, f"{path}:obs/age,treated,day"), expected, data.obs_names, ["age", "treated", "day"])
+    assert_same(
+        read(tmp_path, f"{path}:obs/age,treated,day"), expected, data.obs_names, ["age", "treated", "day"]
+    )
     assert read(tmp_path, f"{path}:obs/day", GROUPS).groups() == ["7", "0", "7"]
     assert read(tmp_path, f"{path}:obs/site", GROUPS).groups() == ["b", "a", "c"]
     assert "'cell 0' has 'b', which is not a number" in refusal(tmp_path, f"{path}:obs/site", VECTOR)

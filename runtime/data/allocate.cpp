@@ -9,6 +9,11 @@
 #include "compiler/error.hpp"
 
 namespace famc {
+namespace {
+
+constexpr std::size_t huge_page = std::size_t{1} << 21U;
+
+}  // namespace
 
 void require_memory(double bytes) {
   static const double installed =
@@ -19,13 +24,17 @@ void require_memory(double bytes) {
   }
 }
 
-void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge_page = std::size_t{1} << 21U;
+void advise_huge_pages(void* start, std::size_t bytes) {
   if (std::align(huge_page, huge_page, start, bytes) != nullptr) {
     madvise(start, bytes - (bytes % huge_page), MADV_HUGEPAGE);
   }
-#endif
+}
+
+void map_pages(void* start, std::size_t bytes) {
+  constexpr std::size_t page = 4096;
+  auto* memory = static_cast<volatile char*>(start);
+#pragma omp parallel for if (bytes > 4 * huge_page)
+  for (std::size_t at = 0; at < bytes; at += page) memory[at] = 0;
 }
 
 }  // namespace famc

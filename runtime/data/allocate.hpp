@@ -11,11 +11,14 @@ void require_memory(double bytes);
 /// Asks for huge pages, which makes the first writes to a large array several times faster.
 void advise_huge_pages(void* start, std::size_t bytes);
 
+/// Has all threads map the pages of an array that is about to be filled.
+void map_pages(void* start, std::size_t bytes);
+
 template <class T>
 void reserve_large(std::vector<T>& array, double count) {
   require_memory(count * sizeof(T));
   array.reserve(static_cast<std::size_t>(count));
-  advise_huge_pages(array.data(), array.capacity() * sizeof(T));
+  advise_huge_pages(static_cast<void*>(array.data()), array.capacity() * sizeof(T));
 }
 
 /// The count is a double so that a product of sizes cannot overflow on its way here.
@@ -23,6 +26,7 @@ template <class T>
 std::vector<T> allocate(double count, const T& fill = {}) {
   std::vector<T> array;
   reserve_large(array, count);
+  map_pages(static_cast<void*>(array.data()), array.capacity() * sizeof(T));
   array.resize(static_cast<std::size_t>(count), fill);
   return array;
 }

@@ -22,8 +22,10 @@ bool is_tidy(const SparseRows& matrix) {
   for (std::size_t row = 0; row < rows; ++row) {
     const std::int64_t begin = matrix.offsets[row];
     const std::int64_t end = matrix.offsets[row + 1];
-    for (std::int64_t i = begin + 1; i < end; ++i) faults |= static_cast<int>(columns[i] <= columns[i - 1]);
-    for (std::int64_t i = begin; i < end; ++i) faults |= static_cast<int>(values[i] == 0);
+    if (begin < end) faults |= static_cast<int>(values[begin] == 0);
+#pragma omp simd reduction(| : faults)
+    for (std::int64_t i = begin + 1; i < end; ++i)
+      faults |= static_cast<int>(columns[i] <= columns[i - 1]) | static_cast<int>(values[i] == 0);
   }
   return faults == 0;
 }
@@ -84,9 +86,10 @@ std::optional<std::string> find_fault(const SparseRows& matrix, std::size_t rows
     return fmt::format("its offsets end at {}, but it has {} entries", matrix.offsets.back(), entries);
   }
   std::uint32_t largest = 0;  // a negative index is a huge one here
-#pragma omp parallel for reduction(max : largest) if (entries > parallel_threshold)
+  const std::int32_t* indices = matrix.columns.data();
+#pragma omp parallel for simd reduction(max : largest) if (parallel : entries > parallel_threshold)
   for (std::size_t i = 0; i < entries; ++i)
-    largest = std::max(largest, static_cast<std::uint32_t>(matrix.columns[i]));
+    largest = std::max(largest, static_cast<std::uint32_t>(indices[i]));
   if (entries > 0 && largest >= columns) {
     return fmt::format("it has the index {} along a side of length {}", static_cast<std::int32_t>(largest),
                        columns);
@@ -159,11 +162,23 @@ SparseRows transposed(const SparseRows& matrix, std::size_t columns) {
   result.columns = allocate<std::int32_t>(static_cast<double>(matrix.values.size()));
   result.values = allocate<float>(static_cast<double>(matrix.values.size()));
   std::vector<std::int64_t> next = result.offsets;
-  for (std::size_t row = 0; row < row_count(matrix); ++row) {
-    for (std::int64_t i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
-      const std::int64_t place = next[matrix.columns[i]]++;
-      result.columns[place] = static_cast<std::int32_t>(row);
-      result.values[place] = matrix.values[i];
+  // A band of columns at a time, so that the rows being written stay in the cache and threads share none.
+  const std::size_t bands =
+      std::clamp<std::size_t>(matrix.values.size() / (64 * matrix.offsets.size()), 1, columns / 1024 + 1);
+  const std::size_t band_width = columns / bands + 1;
+  const std::int32_t* indices = matrix.columns.data();
+#pragma omp parallel for schedule(dynamic) if (matrix.values.size() > parallel_threshold)
+  for (std::size_t band = 0; band < bands; ++band) {
+    const auto first = static_cast<std::int64_t>(band * band_width);
+    const auto beyond = static_cast<std::int64_t>((band + 1) * band_width);
+    for (std::size_t row = 0; row < row_count(matrix); ++row) {
+      const std::int64_t end = matrix.offsets[row + 1];
+      std::int64_t i = std::lower_bound(indices + matrix.offsets[row], indices + end, first) - indices;
+      for (; i < end && indices[i] < beyond; ++i) {
+        const std::int64_t place = next[indices[i]]++;
+        result.columns[place] = static_cast<std::int32_t>(row);
+        result.values[place] = matrix.values[i];
+      }
     }
   }
   return result;

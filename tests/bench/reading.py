@@ -90,7 +90,9 @@ def time_peer(read: Callable[[Path], object], path: Path) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every file")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=" ".join(CASES))

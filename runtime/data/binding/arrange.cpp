@@ -76,7 +76,9 @@ SparseRows place_sparse(SparseRows matrix, const std::vector<Places>& places, co
 }
 
 /// A label is present if the file has it and not all of its entries there are missing.
-Missing find_missing(const BoundInput& bound, const Sizes& sizes, bool lacking_is_missing) {
+Missing find_missing(const BoundInput& bound, const Sizes& sizes, bool has_nan) {
+  // A default fills what observed data do not list, but their NAs stay missing.
+  const bool lacking_is_missing = !bound.input->fallback;
   const std::size_t rank = sizes.size();
   Sizes known = sizes;
   std::vector<std::vector<std::int64_t>> gaps;
@@ -84,9 +86,10 @@ Missing find_missing(const BoundInput& bound, const Sizes& sizes, bool lacking_i
     gaps.emplace_back(sizes[side]);
     if (lacking_is_missing) known[side] = count_kept(bound.places[side]);
   }
-  visit_kept_entries(bound, is_nan, [&](auto position, float) {
-    for (std::size_t side = 0; side < rank; ++side) ++gaps[side][bound.places[side][position[side]]];
-  });
+  if (has_nan)
+    visit_kept_entries(bound, is_nan, [&](auto position, float) {
+      for (std::size_t side = 0; side < rank; ++side) ++gaps[side][bound.places[side][position[side]]];
+    });
 
   Missing missing;
   for (std::size_t side = 0; side < rank; ++side) {
@@ -96,15 +99,16 @@ Missing find_missing(const BoundInput& bound, const Sizes& sizes, bool lacking_i
       if (place >= 0) present[place] = static_cast<double>(gaps[side][place]) < slice ? 1 : 0;
     }
   }
-  visit_kept_entries(bound, is_nan, [&](auto position, float) {
-    std::size_t hole = 0;
-    for (std::size_t side = 0; side < rank; ++side) {
-      const std::int32_t place = bound.places[side][position[side]];
-      if (missing.present[side][place] == 0) return;
-      hole = (hole * sizes[side]) + place;
-    }
-    missing.holes.push_back(static_cast<std::int64_t>(hole));
-  });
+  if (has_nan)
+    visit_kept_entries(bound, is_nan, [&](auto position, float) {
+      std::size_t hole = 0;
+      for (std::size_t side = 0; side < rank; ++side) {
+        const std::int32_t place = bound.places[side][position[side]];
+        if (missing.present[side][place] == 0) return;
+        hole = (hole * sizes[side]) + place;
+      }
+      missing.holes.push_back(static_cast<std::int64_t>(hole));
+    });
   if (!std::ranges::is_sorted(missing.holes)) std::ranges::sort(missing.holes);
   for (auto& present : missing.present) {
     if (std::ranges::count(present, 0) == 0) present.clear();
@@ -143,9 +147,9 @@ Array arrange(BoundInput& bound, const AxisLabels& labels) {
   const auto fallback = static_cast<float>(bound.input->fallback.value_or(0));
   LabelledArray& file = bound.array;
 
-  // A default fills what observed data do not list, but their NAs stay missing.
-  if (bound.is_observed()) array.missing = find_missing(bound, sizes, !bound.input->fallback);
-  if (count_values(stored_values(file), is_nan) > 0) {
+  const bool has_nan = count_values(stored_values(file), is_nan) > 0;
+  if (bound.is_observed()) array.missing = find_missing(bound, sizes, has_nan);
+  if (has_nan) {
     std::ranges::replace_if(file.sparse ? file.sparse->values : file.dense, is_nan,
                             bound.is_observed() ? 0 : fallback);
     if (file.sparse) tidy(*file.sparse);

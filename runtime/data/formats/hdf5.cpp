@@ -57,6 +57,8 @@ Hdf5Node Hdf5Node::open(const std::string& path) {
   const Handle access = root.own(H5Pcreate(H5P_FILE_ACCESS));
   // Cluster file systems often refuse locks.
   root.check(H5Pset_file_locking(*access, true, true));
+  // Each chunk is read once, so a cache would only add a copy.
+  root.check(H5Pset_cache(*access, 0, 0, 0, 0));
   const Handle file = root.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, *access));
   root.handle_ = root.own(H5Oopen(*file, "/", H5P_DEFAULT));
   return root;
