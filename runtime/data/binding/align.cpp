@@ -68,6 +68,12 @@ void refuse_if_repeated(const Claim& claim, const Claim& other, const std::strin
   std::string hint = "inputs are matched by label, so both must use the same kind of name";
   if (shares_a_label(claim.dimension(), other.dimension(), lower_case))
     hint = "some differ only in letter case";
+  if (claim.bound->is_matrix() && other.bound->is_matrix() &&
+      shares_a_label(claim.bound->array.dimensions[1 - claim.index],
+                     other.bound->array.dimensions[1 - other.index], std::identity{})) {
+    hint += fmt::format("\n  if both files are the other way round, add --transpose {} --transpose {}",
+                        other.bound->name, claim.bound->name);
+  }
   for (const auto& [turned, still] : {std::pair(other, claim), std::pair(claim, other)}) {
     if (!turned.bound->is_matrix()) continue;
     const Dimension& across = turned.bound->array.dimensions[1 - turned.index];

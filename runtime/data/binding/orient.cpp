@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <map>
 #include <tuple>
 
 #include "runtime/data/binding/bound.hpp"
@@ -44,10 +45,12 @@ std::size_t dimension_of(const BoundInput& bound, std::size_t axis, bool turned)
   return bound.is_matrix() && bound.array.reversed != turned ? 1 - axis : axis;
 }
 
-std::vector<std::size_t> sorted_hashes(const Dimension& dimension) {
+std::vector<std::size_t> sorted_hashes(const Dimension& dimension, const std::string& path) {
+  // Numbers that stand in for labels match only those of the same side of the same file.
+  const std::string scope = dimension.numbered ? path + dimension.origin : "";
   std::vector<std::size_t> hashes;
-  if (dimension.numbered) return hashes;
-  std::ranges::transform(dimension.labels, std::back_inserter(hashes), std::hash<std::string>{});
+  hashes.reserve(dimension.labels.size());
+  for (const std::string& label : dimension.labels) hashes.push_back(std::hash<std::string>{}(scope + label));
   std::ranges::sort(hashes);
   return hashes;
 }
@@ -63,7 +66,7 @@ std::vector<Meeting> find_meetings(const std::vector<BoundInput>& inputs) {
     if (inputs[input].source.empty()) continue;
     for (std::size_t axis = 0; axis < inputs[input].axes.size(); ++axis) {
       slots.push_back({.input = input, .axis = axis});
-      hashes[input].push_back(sorted_hashes(inputs[input].array.dimensions[axis]));
+      hashes[input].push_back(sorted_hashes(inputs[input].array.dimensions[axis], inputs[input].array.path));
     }
   }
   std::vector<Meeting> meetings;
@@ -157,6 +160,10 @@ void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& fre
         free, [&](std::size_t i) { return inputs[i].is_observed() && reading.turns[i] != 0; });
   });
   if (usual->strangers <= best->strangers && usual->share > 0 && usual->share >= best->share) best = usual;
+
+  // Nor is a stray match between views that otherwise have none: those are refused, with a hint.
+  if (usual->share == 0 && best->share > 0 && best->share < 0.05 && usual->strangers > best->strangers)
+    best = usual;
 
   for (const std::size_t input : free) {
     BoundInput& bound = inputs[input];

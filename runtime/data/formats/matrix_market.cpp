@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <limits>
@@ -99,12 +100,15 @@ class EntryReader {
   }
 
   void read_sizes() {
-    constexpr std::int64_t longest_side = 100'000'000;
+    constexpr std::int64_t longest_side = std::numeric_limits<std::int32_t>::max();
     height_ = take_integer("number of rows", 1, longest_side);
     width_ = take_integer("number of columns", 1, longest_side);
     if (banner_.mirror != 0 && height_ != width_) fail("a symmetric matrix must be square");
     if (banner_.coordinate) {
       expected_ = take_integer("number of entries", 0, std::numeric_limits<std::int64_t>::max());
+      // Each row and column gets a label, so a few bytes could otherwise claim all the memory.
+      if (std::max(height_, width_) - 10'000'000 > expected_)
+        fail("a side is over 10,000,000 longer than the list of entries");
       const double room = static_cast<double>(expected_) * (banner_.mirror == 0 ? 1 : 2);
       reserve_large(rows_, room);
       reserve_large(columns_, room);

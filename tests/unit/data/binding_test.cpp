@@ -166,6 +166,13 @@ TEST_CASE("orientation") {
     check_has(problem.inputs[0].orientation, "the columns' labels match too");
     CHECK(bound(load(views, {{"a", by_gene}, {"b", by_gene}}, {.transposes = {"a"}}), "b.y") == expression);
   }
+  SUBCASE("is not overturned by one stray match") {
+    std::string header = ",TP53";
+    std::string row = ",0";
+    for (int i = 0; i < 30; ++i, row += ",0") header += fmt::format(",g{}", i);
+    check_has(refusal(views, {{"a", header + "\ns1" + row}, {"b", ",TP53\nS1,1\n"}}),
+              "letter case\n  if both files are the other way round");
+  }
   SUBCASE("falls back on rows, and says so") {
     check_has(load(views, {{"a", by_gene}}).inputs[0].orientation,
               "nothing but the rule that rows come first");
