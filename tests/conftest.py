@@ -3,6 +3,7 @@
 import io
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,7 @@ class Famc:
 
     def __init__(self, folder):
         self.folder = folder
+        self.started = []
         self.executable = Path(os.environ.get("FAMC", ROOT / "build/famc")).resolve()
 
     def __call__(self, *arguments, status=0, **options):
@@ -27,7 +29,12 @@ class Famc:
         return done
 
     def start(self, *arguments, **options):
-        return subprocess.Popen([self.executable, *map(str, arguments)], cwd=self.folder, **options)
+        """The process is killed when the test ends, or after a minute, so that no test waits for ever."""
+        process = subprocess.Popen([self.executable, *map(str, arguments)], cwd=self.folder, **options)
+        watchdog = threading.Timer(60, process.kill)
+        watchdog.start()
+        self.started.append((process, watchdog))
+        return process
 
     def table(self, *arguments):
         return pd.read_csv(io.StringIO(self(*arguments).stdout), sep="\t", index_col=0)
@@ -35,7 +42,12 @@ class Famc:
 
 @pytest.fixture
 def famc(tmp_path):
-    return Famc(tmp_path)
+    runner = Famc(tmp_path)
+    yield runner
+    for process, watchdog in runner.started:
+        watchdog.cancel()
+        process.kill()
+        process.wait()
 
 
 @pytest.fixture
