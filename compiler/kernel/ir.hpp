@@ -11,10 +11,17 @@
 
 namespace famc::kernel {
 
-/// What lowering needs to know of a processor.
+/// What lowering needs to know of a processor. A worker runs one stream of vector instructions: it is a
+/// thread on a CPU, and half a warp on a GPU.
 struct Target {
-  int lanes = 16;      ///< floats in a vector: 4, 8 or 16
-  int registers = 32;  ///< vector registers
+  int lanes = 16;                  ///< floats in a vector: 4, 8 or 16
+  int registers = 32;              ///< vector registers
+  int workers = 1;                 ///< that share a task: 1, or a power of two that is a multiple of `lanes`
+  std::int64_t widest_tile = 256;  ///< along the lane axis
+  std::int64_t tile_rows = 24;  ///< a multiple of 24, so that every side of a register block but 5 divides it
+  /// Each task brings a copy of the partial sums, so there are not many.
+  std::int64_t most_tasks = 32;
+  std::int64_t shared_floats = 0;  ///< of memory on the chip that the workers of a task can use as scratch
 };
 
 enum class Type : std::uint8_t {
@@ -28,6 +35,7 @@ enum class Type : std::uint8_t {
 enum class Code : std::uint8_t {
   Constant,  ///< `immediate`; for a Float, its bits
   Task,      ///< which of the kernel's tasks this is
+  Worker,    ///< which of the task's workers this is
   Lanes,     ///< 0, 1, 2, ...
   Splat,     ///< the low bits of an Index, in every lane
 
@@ -60,8 +68,13 @@ enum class Code : std::uint8_t {
   Store,      ///< offset, vector
   StoreFirst,
   Scatter,  ///< offset, Int offsets, Mask, vector
-  AddSums,  ///< offset, then up to four vectors: adds the sum of each one's lanes to consecutive floats
+  AddSums,  ///< offset, then up to registers / 8 vectors: adds the sum of each one's lanes to consecutive
+            ///< floats
   Prefetch,
+
+  // Only where a task has several workers. The lanes of such a worker do not keep in step by themselves.
+  Barrier,  ///< waits for all of the task's workers, and then sees what they have stored
+  Fence,    ///< the same, for the lanes of this worker
 
   Variable,
   Get,
@@ -88,6 +101,7 @@ struct Kernel {
   std::string purpose;
   std::int64_t tasks = 1;
   std::int64_t scratch_floats = 0;
+  int workers = 1;
   int id_count = 0;
   std::vector<Instruction> body;
 };
@@ -118,6 +132,8 @@ struct Buffer {
 /// Kernels that run in order.
 struct Program {
   int lanes = 16;
+  /// No offset or position is larger, nor is any other Index that is not made from a control.
+  std::int64_t largest_index = 0;
   std::vector<Buffer> buffers;
   std::vector<Kernel> kernels;
 };

@@ -1,9 +1,6 @@
 #include "runtime/device/device.hpp"
 
-#include <omp.h>
-#include <pmmintrin.h>
-
-#include <cstring>
+#include <bit>
 #include <set>
 
 #include "compiler/error.hpp"
@@ -13,18 +10,6 @@ namespace famc {
 namespace {
 
 using kernel::Buffer;
-
-/// Denormal numbers take a hundred times as long on some processors.
-class FlushDenormals {
- public:
-  FlushDenormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-
- private:
-  unsigned saved_ = _mm_getcsr();
-};
 
 std::size_t bytes_of(const Graph& graph, int tensor) {
   return kernel::layout_of(graph, Axes(graph.tensors[tensor].axes)).floats * sizeof(float);
@@ -60,10 +45,13 @@ void for_each_entry(const Graph& graph, const Tensor& tensor, Move move) {
   }
 }
 
-void scatter(const Graph& graph, const Tensor& tensor, std::span<const float> entries, float* memory) {
+void scatter(const Graph& graph, const Tensor& tensor, std::span<const float> entries, Processor& processor,
+             const Block& block) {
   require(static_cast<double>(entries.size()) == graph.volume(Axes(tensor.axes)),
           "an array does not fit its tensor");
-  for_each_entry(graph, tensor, [=](std::int64_t from, std::int64_t to) { memory[to] = entries[from]; });
+  processor.write(block, [&](float* memory) {
+    for_each_entry(graph, tensor, [=](std::int64_t from, std::int64_t to) { memory[to] = entries[from]; });
+  });
 }
 
 }  // namespace
@@ -71,91 +59,84 @@ void scatter(const Graph& graph, const Tensor& tensor, std::span<const float> en
 const Block& Device::tensor(int index) {
   const auto [entry, is_new] = tensors_.try_emplace(index);
   if (is_new) {
-    entry->second = Block(bytes_of(graph_, index));
+    entry->second = processor_->allocate(bytes_of(graph_, index));
     if (data_.contains(index))
-      scatter(graph_, graph_.tensors[index], data_.at(index).dense, entry->second.as<float>());
+      scatter(graph_, graph_.tensors[index], data_.at(index).dense, *processor_, entry->second);
   }
   return entry->second;
 }
 
 Block Device::memory_for(const Buffer& buffer) {
   if (buffer.kind == Buffer::Kind::Tensor) return tensor(buffer.tensor);
-  if (buffer.kind == Buffer::Kind::Temporary) return Block(buffer.floats * sizeof(float));
+  if (buffer.kind == Buffer::Kind::Temporary) return processor_->allocate(buffer.floats * sizeof(float));
   if (buffer.kind == Buffer::Kind::Controls) return controls_;
   const std::vector<Axis>& axes = graph_.tensors[buffer.tensor].axes;
   const auto [entry, is_new] = sparse_.try_emplace({buffer.tensor, buffer.row, buffer.block});
-  if (is_new)
-    entry->second = block_sparse(*data_.at(buffer.tensor).sparse, graph_.size(axes[1]), buffer.row == axes[1],
-                                 buffer.block);
+  if (is_new) {
+    const BlockedSparse host = block_sparse(*data_.at(buffer.tensor).sparse, graph_.size(axes[1]),
+                                            buffer.row == axes[1], buffer.block);
+    entry->second = {processor_->adopt(host.offsets), processor_->adopt(host.columns),
+                     processor_->adopt(host.values)};
+  }
   if (buffer.kind == Buffer::Kind::Offsets) return entry->second.offsets;
   return buffer.kind == Buffer::Kind::Columns ? entry->second.columns : entry->second.values;
 }
 
 std::vector<Executable> Device::load(const std::vector<kernel::Program>& programs) {
-  std::vector<const kernel::Kernel*> kernels;
+  std::vector<std::vector<Block>> buffers;
   for (const kernel::Program& program : programs) {
-    for (const kernel::Kernel& kernel : program.kernels) kernels.push_back(&kernel);
+    std::vector<Block>& blocks = buffers.emplace_back();
+    for (const Buffer& buffer : program.buffers) blocks.push_back(memory_for(buffer));
   }
-  const MachineCode code = kernels.empty() ? MachineCode() : compile_kernels(kernels, programs[0].lanes);
-  auto function = code.functions.begin();
-  std::vector<Executable> executables;
-  for (const kernel::Program& program : programs) {
-    Executable& executable = executables.emplace_back(Executable{.code = code.owner});
-    for (const kernel::Kernel& kernel : program.kernels) {
-      executable.launches.push_back({*function++, kernel.tasks});
-      executable.scratch_floats = std::max(executable.scratch_floats, kernel.scratch_floats);
-    }
-    for (const Buffer& buffer : program.buffers)
-      executable.buffers.push_back(executable.memory.emplace_back(memory_for(buffer)).as<void>());
-  }
-  return executables;
+  return processor_->load(programs, buffers);
 }
 
 void Device::run(const Executable& program, std::uint64_t seed, std::int64_t draw) {
-  if (program.scratch_floats > scratch_floats_) scratch_.clear();
-  scratch_floats_ = std::max(scratch_floats_, program.scratch_floats);
-  const int threads = omp_get_max_threads();
-  while (std::ssize(scratch_) < threads) scratch_.emplace_back(scratch_floats_ * sizeof(float));
-  controls_.as<std::uint64_t>()[static_cast<int>(kernel::Control::Seed)] = seed;
-  controls_.as<std::int64_t>()[static_cast<int>(kernel::Control::Draw)] = draw;
+  set(kernel::Control::Seed, seed);
+  set(kernel::Control::Draw, draw);
+  program();
+}
 
-  const FlushDenormals flush;
-  for (const auto& [function, tasks] : program.launches) {
-    if (tasks == 1) {
-      function(program.buffers.data(), scratch_[0].as<float>(), 0);
-      continue;
-    }
-#pragma omp parallel
-    {
-      const FlushDenormals flush_here;
-      // A thread gets the same tiles in every step, and finds them in its own cache.
-#pragma omp for schedule(static) nowait
-      for (std::int64_t task = 0; task < tasks; ++task)
-        function(program.buffers.data(), scratch_[omp_get_thread_num()].as<float>(), task);
-    }
+void Device::set(kernel::Control control, std::uint64_t value) {
+  std::uint32_t* halves = controls_.as<std::uint32_t>() + 2 * static_cast<std::size_t>(control);
+  processor_->set(halves, static_cast<std::uint32_t>(value));
+  processor_->set(halves + 1, static_cast<std::uint32_t>(value >> 32U));
+}
+
+void Device::set(Node leaf, double value) {
+  processor_->set(tensor(leaf->tensor).as<std::uint32_t>(),
+                  std::bit_cast<std::uint32_t>(static_cast<float>(value)));
+}
+
+std::vector<float> Device::scalars(const std::vector<Node>& leaves) {
+  std::vector<const float*> words;
+  for (const Node leaf : leaves) {
+    if (leaf) words.push_back(tensor(leaf->tensor).as<float>());
   }
+  const std::vector<float> found = processor_->get(words);
+  std::vector<float> values;
+  values.reserve(leaves.size());
+  auto next = found.begin();
+  for (const Node leaf : leaves) values.push_back(leaf ? *next++ : 1);
+  return values;
 }
 
 void Device::upload(Node leaf, std::span<const float> entries) {
-  scatter(graph_, tensor_of(leaf), entries, tensor(leaf->tensor).as<float>());
+  scatter(graph_, tensor_of(leaf), entries, *processor_, tensor(leaf->tensor));
 }
 
 std::vector<float> Device::download(Node leaf) {
   std::vector<float> entries(static_cast<std::size_t>(graph_.volume(leaf->axes)));
-  const auto* memory = tensor(leaf->tensor).as<float>();
-  for_each_entry(graph_, tensor_of(leaf),
-                 [&](std::int64_t to, std::int64_t from) { entries[to] = memory[from]; });
+  processor_->read(tensor(leaf->tensor), [&](const float* memory) {
+    for_each_entry(graph_, tensor_of(leaf),
+                   [&](std::int64_t to, std::int64_t from) { entries[to] = memory[from]; });
+  });
   return entries;
 }
 
-void Device::copy(Node from, Node to) {
-  std::memcpy(tensor(to->tensor).as<float>(), tensor(from->tensor).as<float>(),
-              bytes_of(graph_, from->tensor));
-}
+void Device::copy(Node from, Node to) { processor_->copy(tensor(from->tensor), tensor(to->tensor)); }
 
-void Device::clear(Node leaf) {
-  std::memset(tensor(leaf->tensor).as<float>(), 0, bytes_of(graph_, leaf->tensor));
-}
+void Device::clear(Node leaf) { processor_->clear(tensor(leaf->tensor)); }
 
 void Device::keep_only(const std::vector<kernel::Program>& programs) {
   std::set<SparseKey> used;

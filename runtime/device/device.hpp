@@ -1,6 +1,6 @@
 #pragma once
 
-// The processor that runs programs, and the memory that their tensors live in. Code outside this folder
+// A processor, with the tensors of one graph in its memory. Code outside this folder
 // sees tensors only as row-major arrays that it uploads and downloads.
 
 #include <array>
@@ -13,6 +13,7 @@
 #include "runtime/data/dataset.hpp"
 #include "runtime/device/blocked_sparse.hpp"
 #include "runtime/device/jit.hpp"
+#include "runtime/device/processor.hpp"
 
 namespace famc {
 
@@ -22,23 +23,12 @@ struct HostTensor {
   const SparseRows* sparse = nullptr;
 };
 
-/// A program that is ready to run on the device that loaded it.
-struct Executable {
-  struct Launch {
-    KernelFunction function;
-    std::int64_t tasks;
-  };
-  std::vector<Launch> launches;
-  std::vector<void*> buffers;
-  std::vector<Block> memory;
-  std::shared_ptr<void> code;
-  std::int64_t scratch_floats = 0;
-};
-
 class Device {
  public:
   /// Data tensors are uploaded from `data` when a program first needs them; all others start at zero.
-  Device(const Graph& graph, const std::map<int, HostTensor>& data) : graph_(graph), data_(data) {}
+  Device(const Graph& graph, const std::map<int, HostTensor>& data,
+         std::shared_ptr<Processor> processor = open_cpu())
+      : graph_(graph), data_(data), processor_(std::move(processor)) {}
 
   std::vector<Executable> load(const std::vector<kernel::Program>& programs);
   /// `draw` numbers the run: with the seed, it decides the random draws.
@@ -46,7 +36,10 @@ class Device {
 
   void upload(Node leaf, std::span<const float> entries);
   std::vector<float> download(Node leaf);
-  float& scalar(Node leaf) { return *tensor(leaf->tensor).as<float>(); }
+  /// Sets a scalar. It costs next to nothing: the values travel together, with the next run.
+  void set(Node leaf, double value);
+  /// Waits for all runs so far, so ask for every scalar at once. A null leaf gives 1.
+  std::vector<float> scalars(const std::vector<Node>& leaves);
   void copy(Node from, Node to);
   void clear(Node leaf);
   /// Frees the data that none of these programs reads.
@@ -59,15 +52,16 @@ class Device {
   using SparseKey = std::tuple<int, Axis, std::int64_t>;
 
   const Block& tensor(int index);
+  void set(kernel::Control control, std::uint64_t value);
   Block memory_for(const kernel::Buffer& buffer);
 
   const Graph& graph_;
   const std::map<int, HostTensor>& data_;
+  std::shared_ptr<Processor> processor_;
   std::map<int, Block> tensors_;
   std::map<SparseKey, BlockedSparse> sparse_;
-  std::vector<Block> scratch_;
-  std::int64_t scratch_floats_ = 0;
-  Block controls_{sizeof(std::int64_t) * static_cast<std::size_t>(kernel::Control::Count)};
+  Block controls_ =
+      processor_->allocate(sizeof(std::int64_t) * static_cast<std::size_t>(kernel::Control::Count));
 };
 
 }  // namespace famc

@@ -7,7 +7,7 @@
 
 namespace famc {
 
-Block::Block(std::size_t bytes) {
+Block::Block(std::size_t bytes) : bytes_(bytes) {
   constexpr std::size_t line = 64;
   constexpr std::size_t page = 4096;
   constexpr std::size_t huge_page = std::size_t{2} << 20U;

@@ -5,11 +5,17 @@
 
 namespace famc {
 
-/// Zeroed memory that starts on a cache line.
+/// Memory that lasts as long as any copy of the block.
 class Block {
  public:
   Block() = default;
+  /// On the host, zeroed, and starting on a cache line.
   explicit Block(std::size_t bytes);
+  /// On any processor.
+  Block(std::shared_ptr<void> owner, std::size_t bytes)
+      : owner_(std::move(owner)), start_(owner_.get()), bytes_(bytes) {}
+
+  std::size_t bytes() const { return bytes_; }
 
   template <class T>
   T* as() const {
@@ -19,6 +25,7 @@ class Block {
  private:
   std::shared_ptr<void> owner_;
   void* start_ = nullptr;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace famc

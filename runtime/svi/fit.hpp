@@ -9,6 +9,7 @@
 
 #include "compiler/model/model.hpp"
 #include "runtime/data/dataset.hpp"
+#include "runtime/device/choice.hpp"
 #include "runtime/svi/posterior.hpp"
 
 namespace famc {
@@ -24,6 +25,7 @@ struct FitOptions {
   std::optional<double> beta2;
   std::optional<double> clip;  ///< the largest norm of one variable's gradient
   double kl_weight = 1;
+  DeviceChoice device = DeviceChoice::Auto;
 };
 
 enum class Status : std::uint8_t { Converged, MaxSteps, Diverged, Interrupted };
@@ -46,6 +48,7 @@ struct Fit {
   /// The optimiser's own state, which means nothing to other code. Keys are plain identifiers.
   std::map<std::string, std::vector<float>> state_arrays;
   std::map<std::string, double> state_numbers;
+  std::string device = "cpu";  ///< or "cuda"
   double compile_seconds = 0;
   double start_seconds = 0;
   double optimise_seconds = 0;
@@ -58,6 +61,7 @@ struct FitHooks {
   std::function<bool()> should_stop;
   std::function<bool()> wants_checkpoint;
   std::function<void(const Fit&)> checkpoint;
+  std::function<void(const std::string&)> notice;  ///< a line for the user
 };
 
 /// Compiles the model for its data and optimises it, from `resume` if there is one.
@@ -68,7 +72,7 @@ Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitH
 /// The bytes that `fit` would allocate beyond the data set itself.
 std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options);
 
-enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm };
+enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm, Cuda };
 
 /// How each term is computed and what a step costs, or the text of one stage of the compiler.
 std::string explain(Model& model, const Dataset& data, const FitOptions& options, Stage stage);

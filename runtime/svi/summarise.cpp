@@ -60,7 +60,7 @@ std::vector<std::vector<float>> summarise(Model& model, const Dataset& data, con
     const auto draws =
         static_cast<int>(std::clamp(sampling_budget / cost_of(values).time, fewest_draws, most_draws));
     for (int draw = 0; draw < draws; ++draw) {
-      device.scalar(share) = 1.0F / static_cast<float>(draw + 1);
+      device.set(share, 1.0 / (draw + 1));
       device.run(programs[1], 0, draw);
     }
   }

@@ -22,7 +22,7 @@ Trainer::Trainer(Model& model, const Dataset& data, const FitOptions& options, b
     : model_(model),
       options_(options),
       plan_(model, data, options, may_expand_squares),
-      device_(*model.graph, plan_.data.tensors),
+      device_(*model.graph, plan_.data.tensors, plan_.processor),
       programs_(load_with_setup(device_, plan_.programs)),
       state_(plan_.update.memory) {
   for (const Node parameter : plan_.update.parameters) {
@@ -44,18 +44,23 @@ void Trainer::start_from(const Posterior& posterior) {
 
 void Trainer::step(std::int64_t draw, double rate, std::int64_t age, const std::vector<float>& held) {
   const UpdateSettings& settings = plan_.update.settings;
-  for (const Node leaf : settings.rates) device_.scalar(leaf) = static_cast<float>(rate);
-  for (const float variable : held) device_.scalar(settings.rates[static_cast<std::size_t>(variable)]) = 0;
-  device_.scalar(settings.age) = static_cast<float>(age);
+  for (const Node leaf : settings.rates) device_.set(leaf, rate);
+  for (const float variable : held) device_.set(settings.rates[static_cast<std::size_t>(variable)], 0);
+  device_.set(settings.age, static_cast<double>(age));
   device_.run(programs_[0], options_.seed, draw);
 }
 
 Measurement Trainer::read(const Meter& meter, std::int64_t draw, double kl_weight) {
   device_.run(programs_[meter.program], options_.seed, draw);
+  std::vector<Node> leaves;
+  leaves.reserve(meter.parts.size());
+  for (const Meter::Part& part : meter.parts) leaves.push_back(part.leaf);
+  const std::vector<float> values = device_.scalars(leaves);
+  auto next = values.begin();
   Measurement found;
   for (const Meter::Part& part : meter.parts) {
     const Term& term = meter.terms[part.term];
-    const double value = part.coefficient * (part.leaf ? device_.scalar(part.leaf) : 1);
+    const double value = part.coefficient * *next++;
     found.value += (term.is_divergence ? kl_weight : 1) * value;
     if (term.expanded) found.cancelled += std::abs(value);
     if (!std::isfinite(value) && found.failure.empty())

@@ -48,7 +48,7 @@ TrainingPlan::TrainingPlan(Model& model, const Dataset& dataset, const FitOption
   });
   bound = make_meter(graph, weighted || draws_a_gate ? elbo(Draws::Exact, false) : terms, lists);
   progress = weighted ? make_meter(graph, terms, lists) : bound;
-  programs = lower_with_setup(graph, lists);
+  programs = lower_with_setup(graph, lists, processor->target());
 }
 
 }  // namespace famc

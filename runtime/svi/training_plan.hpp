@@ -33,7 +33,10 @@ struct TrainingPlan {
   Meter bound;     ///< the plain ELBO
   Meter progress;  ///< with the observations' weights; the same as `bound` where there are none
   Cost step_cost;
-  std::vector<kernel::Program> programs;  ///< the step first, and the work on data alone last
+  std::shared_ptr<Processor> processor = open_cpu();  ///< what the programs are made for
+  std::string device = "cpu";                         ///< for `Fit::device`
+  std::string device_notice;                          ///< for `FitHooks::notice`, unless it is empty
+  std::vector<kernel::Program> programs;              ///< the step first, and the work on data alone last
 };
 
 }  // namespace famc

@@ -1,0 +1,112 @@
+#include <omp.h>
+#include <pmmintrin.h>
+
+#include <cstring>
+
+#include "runtime/device/jit.hpp"
+#include "runtime/device/processor.hpp"
+
+namespace famc {
+namespace {
+
+/// Denormal numbers take a hundred times as long on some processors.
+class FlushDenormals {
+ public:
+  FlushDenormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+};
+
+struct Loaded {
+  struct Launch {
+    KernelFunction function;
+    std::int64_t tasks;
+  };
+  std::vector<Launch> launches;
+  std::vector<void*> buffers;
+  std::vector<Block> memory;
+  std::shared_ptr<void> code;
+  std::int64_t scratch_floats = 0;
+};
+
+class Cpu : public Processor {
+ public:
+  kernel::Target target() const override { return host_target(); }
+
+  std::vector<Executable> load(const std::vector<kernel::Program>& programs,
+                               const std::vector<std::vector<Block>>& buffers) override {
+    std::vector<const kernel::Kernel*> kernels;
+    for (const kernel::Program& program : programs) {
+      for (const kernel::Kernel& kernel : program.kernels) kernels.push_back(&kernel);
+    }
+    const MachineCode code = kernels.empty() ? MachineCode() : compile_kernels(kernels, programs[0].lanes);
+    auto function = code.functions.begin();
+    std::vector<Executable> executables;
+    for (std::size_t i = 0; i < programs.size(); ++i) {
+      Loaded loaded{.memory = buffers[i], .code = code.owner};
+      for (const kernel::Kernel& kernel : programs[i].kernels) {
+        loaded.launches.push_back({*function++, kernel.tasks});
+        loaded.scratch_floats = std::max(loaded.scratch_floats, kernel.scratch_floats);
+      }
+      for (const Block& block : buffers[i]) loaded.buffers.push_back(block.as<void>());
+      executables.emplace_back([this, loaded] { run(loaded); });
+    }
+    return executables;
+  }
+
+  Block allocate(std::size_t bytes) override { return Block(bytes); }
+  Block adopt(Block host) override { return host; }
+  void write(const Block& to, const std::function<void(float*)>& fill) override { fill(to.as<float>()); }
+  void read(const Block& from, const std::function<void(const float*)>& use) override {
+    use(from.as<float>());
+  }
+  void copy(const Block& from, const Block& to) override {
+    std::memcpy(to.as<void>(), from.as<void>(), from.bytes());
+  }
+  void clear(const Block& block) override { std::memset(block.as<void>(), 0, block.bytes()); }
+
+  void set(std::uint32_t* word, std::uint32_t bits) override { std::memcpy(word, &bits, sizeof(bits)); }
+  std::vector<float> get(const std::vector<const float*>& words) override {
+    std::vector<float> values;
+    values.reserve(words.size());
+    for (const float* word : words) values.push_back(*word);
+    return values;
+  }
+
+ private:
+  void run(const Loaded& program) {
+    if (program.scratch_floats > scratch_floats_) scratch_.clear();
+    scratch_floats_ = std::max(scratch_floats_, program.scratch_floats);
+    const int threads = omp_get_max_threads();
+    while (std::ssize(scratch_) < threads) scratch_.emplace_back(scratch_floats_ * sizeof(float));
+
+    const FlushDenormals flush;
+    for (const auto& [function, tasks] : program.launches) {
+      if (tasks == 1) {
+        function(program.buffers.data(), scratch_[0].as<float>(), 0);
+        continue;
+      }
+#pragma omp parallel
+      {
+        const FlushDenormals flush_here;
+        // A thread gets the same tiles in every step, and finds them in its own cache.
+#pragma omp for schedule(static) nowait
+        for (std::int64_t task = 0; task < tasks; ++task)
+          function(program.buffers.data(), scratch_[omp_get_thread_num()].as<float>(), task);
+      }
+    }
+  }
+
+  std::vector<Block> scratch_;
+  std::int64_t scratch_floats_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<Processor> open_cpu() { return std::make_shared<Cpu>(); }
+
+}  // namespace famc
