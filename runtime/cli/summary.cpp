@@ -69,6 +69,7 @@ std::string summary_json(const Problem& problem, const FitOptions& options, cons
                     {"compile", fit.compile_seconds},
                     {"start", fit.start_seconds},
                     {"optimise", fit.optimise_seconds},
+                    {"elbo", fit.elbo_seconds},
                     {"analyse", seconds.analyse},
                     {"write", seconds.write}}},
                   {"famc_version", version()},

@@ -48,6 +48,7 @@ void for_each_figure(Result& fit, Visit visit) {
   visit("compile_seconds", fit.compile_seconds);
   visit("start_seconds", fit.start_seconds);
   visit("optimise_seconds", fit.optimise_seconds);
+  visit("elbo_seconds", fit.elbo_seconds);
 }
 
 }  // namespace famc
