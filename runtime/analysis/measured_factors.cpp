@@ -10,9 +10,6 @@
 namespace famc {
 namespace {
 
-/// The least share of a view's or a group's variance that an active factor's own prediction has.
-constexpr double least_active_share = 1e-4;
-
 /// Keeps one product for each observation: the one in its mean, if there is a choice. Products with data for
 /// a side are regressions, not factors.
 std::vector<FactorSet> measurable_sets(const Model& model) {
@@ -77,9 +74,22 @@ double largest_slope(const Centred& group, const Transform& transform) {
   return std::max(std::sqrt(squares / std::max(entries, 1.0)), 1.0);
 }
 
+/// Library size is divided out only if the model's mean has a term for it: otherwise it is the factors' to
+/// explain.
+Transform transform_like_model(const Observation& observation, const FactorView& view, Axis rows,
+                               const Observed& observed) {
+  if (view.multiplier) return {};
+  Transform transform = transform_for(observed, observation.support);
+  const Node zero = view.product.graph().constant(0);
+  if (observation.mean && !substitute(observation.mean, {{view.product, zero}})->axes.has(rows)) {
+    std::ranges::fill(transform.row_factors, 1);
+  }
+  return transform;
+}
+
 void mark_active(const SumsOfSquares& sums, std::vector<bool>& active) {
   for (std::size_t k = 0; k < active.size(); ++k) {
-    if (sums.data > 0 && sums.predicted_by_factor[k] >= least_active_share * sums.data) active[k] = true;
+    if (sums.is_active(k)) active[k] = true;
   }
 }
 
@@ -88,7 +98,7 @@ ViewSummary measure_view(const Model& model, const Dataset& data, const FactorVi
                          MeasuredFactors& measured) {
   const Observation& observation = model.observations[view.observation];
   ViewSummary summary{observation.name, !multiplier_of(measured.set, view), {}, {}, {}};
-  const Transform transform = view.multiplier ? Transform() : transform_for(observed, observation.support);
+  const Transform transform = transform_like_model(observation, view, measured.set.scores.axis, observed);
   const int groups = usable_groups(model, view);
   if (groups >= 0) summary.groups = data.labels[model.graph->original(model.inputs[groups].label_axis)];
   SumsOfSquares overall;
@@ -100,6 +110,7 @@ ViewSummary measure_view(const Model& model, const Dataset& data, const FactorVi
     mark_active(sums, measured.table.active);
     overall += sums;
   }
+  mark_active(overall, measured.table.active);
   summary.overall = overall.shares();
   return summary;
 }

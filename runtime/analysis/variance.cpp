@@ -66,11 +66,18 @@ HoleSums sum_over_holes(const Observed& observed, const Centred& group, const Ma
 SumsOfSquares& SumsOfSquares::operator+=(const SumsOfSquares& other) {
   data += other.data;
   explained += other.explained;
-  explained_by_factor.resize(other.explained_by_factor.size());
-  predicted_by_factor.resize(other.predicted_by_factor.size());
-  for (std::size_t k = 0; k < explained_by_factor.size(); ++k) {
-    explained_by_factor[k] += other.explained_by_factor[k];
-    predicted_by_factor[k] += other.predicted_by_factor[k];
+  rows += other.rows;
+  for (const auto member : {&SumsOfSquares::explained_by_factor, &SumsOfSquares::predicted_by_factor,
+                            &SumsOfSquares::signal_by_factor}) {
+    std::vector<double>& sums = this->*member;
+    sums.resize((other.*member).size());
+    std::ranges::transform(sums, other.*member, sums.begin(), std::plus());
+  }
+  // Groups have the same loadings, so each feature's signals are in proportion and their lengths add.
+  squared_signal_by_factor.resize(signal_by_factor.size());
+  for (std::size_t k = 0; k < signal_by_factor.size(); ++k) {
+    double& square = squared_signal_by_factor[k];
+    square = std::pow(std::sqrt(square) + std::sqrt(other.squared_signal_by_factor[k]), 2);
   }
   return *this;
 }
@@ -82,10 +89,20 @@ VarianceExplained SumsOfSquares::shares() const {
   return result;
 }
 
+bool SumsOfSquares::is_active(std::size_t factor) const {
+  constexpr double least_share = 1e-4;
+  const double signal = signal_by_factor[factor];
+  if (!(signal > 0) || predicted_by_factor[factor] < least_share * data) return false;
+  // The largest squared singular value of unit noise, over as many features as the factor in effect uses.
+  const double features = signal * signal / squared_signal_by_factor[factor];
+  return signal > std::pow(std::sqrt(rows) + std::sqrt(features), 2);
+}
+
 SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, const Matrix& scores,
                               const Matrix& loadings, std::optional<double> largest_slope) {
   const std::int64_t factors = scores.columns;
-  SumsOfSquares sums{0, 0, std::vector<double>(factors), std::vector<double>(factors)};
+  const std::vector<double> zeros(factors);
+  SumsOfSquares sums{0, 0, zeros, zeros, zeros, zeros, std::ranges::max(group.counts)};
   if (group.rows.empty()) return sums;
   const Matrix centred = centre_columns(select_rows(scores, group.rows));
   const Small products = gram(centred);
@@ -116,11 +133,17 @@ SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, co
     double slope = 1;
     if (largest_slope) slope = square > 0 ? std::clamp(cross / square, 0.0, *largest_slope) : 0;
     sums.data += group.squares[feature];
-    sums.explained += slope * ((2 * cross) - (slope * square));
+    const double explained = slope * ((2 * cross) - (slope * square));
+    sums.explained += explained;
+    const double residual = std::max(group.squares[feature] - explained, 1e-6 * group.squares[feature]);
+    const double precision = group.squares[feature] > 0 ? group.counts[feature] / residual : 0;
     for (std::int64_t k = 0; k < factors; ++k) {
       const double weight = slope * loading[k];
       sums.explained_by_factor[k] += weight * ((2 * with_data[feature][k]) - (weight * squares[k]));
-      sums.predicted_by_factor[k] += weight * weight * squares[k];
+      const double predicted = weight * weight * squares[k];
+      sums.predicted_by_factor[k] += predicted;
+      sums.signal_by_factor[k] += precision * predicted;
+      sums.squared_signal_by_factor[k] += precision * predicted * precision * predicted;
     }
   }
   return sums;

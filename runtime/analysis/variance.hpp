@@ -16,9 +16,15 @@ struct SumsOfSquares {
   double explained = 0;                     ///< `data` less the squared residuals under all factors
   std::vector<double> explained_by_factor;  ///< the same for each factor alone
   std::vector<double> predicted_by_factor;  ///< the squares of each factor's own prediction
+  /// The same in units of each feature's residual variance, and the sum over features of its square.
+  std::vector<double> signal_by_factor;
+  std::vector<double> squared_signal_by_factor;
+  double rows = 0;
 
   SumsOfSquares& operator+=(const SumsOfSquares& other);
   VarianceExplained shares() const;
+  /// Whether the factor's prediction is more than negligible, and more than a fit to noise would be.
+  bool is_active(std::size_t factor) const;
 };
 
 /// The prediction is `scores`, which has a row for each of `observed`, times the transposed `loadings`. With

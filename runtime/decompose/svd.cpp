@@ -1,7 +1,9 @@
 #include "runtime/decompose/svd.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "runtime/decompose/draws.hpp"
 #include "runtime/decompose/eigen.hpp"
@@ -68,24 +70,51 @@ int iterations_for(double rows, double columns, double width) {
   return static_cast<int>(std::clamp(6e8 / (rows * columns * width), 3.0, 10.0));
 }
 
-/// Counts the squared singular values beyond the largest that noise of the residual's size would have.
-int count_clear(const std::vector<WeightedView>& views, const Eigen::VectorXd& squares, double rows) {
-  double total = 0;
-  double columns = 0;
+/// The largest squared singular value of noise whose columns have these variances: the edge of the
+/// Marchenko-Pastur law, which is the least of rows / m + sum t / (1 - t m) over m.
+double noise_edge(const std::vector<double>& variances, double rows) {
+  constexpr int bins = 256;
+  const double largest = std::ranges::max(variances);
+  if (!(largest > 0)) return 0;
+  std::array<double, bins + 1> sums{};
+  for (const double variance : variances) {
+    if (variance > 0) sums[static_cast<int>(bins * variance / largest)] += variance;
+  }
+  double edge = INFINITY;
+  for (int step = 1; step < 200; ++step) {
+    const double share = 1 / (1 + std::exp((step - 100) * 0.07));  // m, times the largest variance
+    double value = rows * largest / share;
+    for (int bin = 0; bin <= bins; ++bin)
+      value += sums[bin] / (1 - (share * std::min(bin + 0.5, 1.0 * bins) / bins));
+    edge = std::min(edge, value);
+  }
+  return edge;
+}
+
+/// Up to the last component that is larger than noise would be, with the variances that it leaves.
+int count_clear(const std::vector<WeightedView>& views, const Matrix& loadings,
+                const Eigen::VectorXd& squares, double rows) {
+  std::vector<double> left;
   for (const WeightedView& view : views) {
     for (std::size_t column = 0; column < view.weights.size(); ++column) {
       double sum = 0;
       for (const Centred& group : view.groups) sum += group.squares[column];
-      total += sum * view.weights[column] * view.weights[column];
-      columns += sum > 0 ? 1 : 0;
+      const float* loading = loadings[std::ssize(left)];
+      left.push_back((sum * view.weights[column] * view.weights[column] / rows) -
+                     std::inner_product(loading, loading + loadings.columns, loading, 0.0));
     }
   }
-  const auto rank = static_cast<double>(squares.size());
-  if (rank + 1 >= std::min(rows, columns)) return static_cast<int>(rank);
-  const double noise = (total - squares.sum()) / ((rows - rank) * (columns - rank));
-  constexpr double margin = 1.3;  // noise that differs between features reaches beyond the usual edge
-  const double edge = margin * (std::sqrt(rows) + std::sqrt(columns));
-  return static_cast<int>((squares.array() > noise * edge * edge).count());
+  constexpr double margin = 1.1;
+  const auto columns = static_cast<double>(left.size());
+  for (auto count = static_cast<int>(loadings.columns); count > 0; --count) {
+    // The components so far took their share of the noise with them.
+    const double kept = (1 - (count / rows)) * (1 - (count / columns));
+    if (squares[count - 1] * kept >= margin * noise_edge(left, rows)) return count;
+    for (std::int64_t column = 0; column < loadings.rows; ++column) {
+      left[column] += loadings[column][count - 1] * loadings[column][count - 1];
+    }
+  }
+  return 0;
 }
 
 }  // namespace
@@ -115,8 +144,9 @@ Components truncated_svd(const std::vector<WeightedView>& views, const std::vect
   const std::int64_t rank = std::min(count, count_above(found.values, 1e-6));
   const Small leading = found.vectors.leftCols(rank);
   const double root = std::sqrt(static_cast<double>(rows));
-  return {multiply(basis, leading * root), multiply(projected, leading / root),
-          count_clear(views, found.values.head(rank), static_cast<double>(rows))};
+  Components components{multiply(basis, leading * root), multiply(projected, leading / root)};
+  components.clear = count_clear(views, components.loadings, found.values, static_cast<double>(rows));
+  return components;
 }
 
 }  // namespace famc

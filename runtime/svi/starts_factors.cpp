@@ -25,7 +25,7 @@ struct ViewStart {
 };
 
 struct Decomposition {
-  Matrix scores;  ///< a column for each factor, with a mean square of 1
+  Matrix scores;  ///< a column for each factor
   std::vector<ViewStart> views;
 };
 
@@ -66,14 +66,39 @@ WeightedView weigh(Model& model, const Dataset& data, bool each_feature, ViewSta
   return weighted;
 }
 
-/// Later attempts take turns at three other ways to rotate, each from a random rotation of its own.
-Rotation rotation_for(const Components& components, std::uint64_t seed, int attempt) {
-  if (attempt == 0) return {components.clear, std::nullopt, true, false};
+/// What sets one attempt apart from another.
+struct Recipe {
+  Rotation rotation;
+  /// Multiplies both sides of the components that may be noise. At full size they go on fitting it, and near
+  /// zero they stay off even if they are real, so attempts try both and the ELBO decides.
+  float doubtful_size = 1;
+};
+
+Recipe recipe_for(const Components& components, std::uint64_t seed, int attempt) {
+  if (attempt == 0) return {{.count = components.clear}, 0.01F};
   const std::uint64_t key = mix_keys(seed, attempt);
   switch (attempt % 3) {
-    case 1: return {components.scores.columns, key, true, true};
-    case 2: return {components.clear, key, false, false};
-    default: return {(2 * components.clear + 2) / 3, key, true, false};
+    case 1: return {{.count = components.scores.columns, .seed = key, .equal_rows = true}, 0.1F};
+    case 2: return {{.count = components.scores.columns, .seed = key}, 1};
+    default: return {{.count = components.clear, .seed = key, .varimax = false}, 0.01F};
+  }
+}
+
+/// As many components as are not clear of the noise, the weakest after rotation, are multiplied by `size`.
+void shrink_doubtful(Components& components, float size) {
+  const Matrix& loadings = components.loadings;
+  std::vector<std::pair<double, std::int64_t>> strengths;
+  strengths.reserve(loadings.columns);
+  for (std::int64_t k = 0; k < loadings.columns; ++k) strengths.emplace_back(0, k);
+  for (std::int64_t row = 0; row < loadings.rows; ++row) {
+    for (auto& [square, k] : strengths) square += loadings[row][k] * loadings[row][k];
+  }
+  std::ranges::sort(strengths);
+  strengths.resize(loadings.columns - components.clear);
+  for (Matrix* side : {&components.scores, &components.loadings}) {
+    for (std::int64_t row = 0; row < side->rows; ++row) {
+      for (const auto& [square, k] : strengths) (*side)[row][k] *= size;
+    }
   }
 }
 
@@ -130,7 +155,13 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
                   select_columns(components.loadings, skipped, left),
                   std::max(components.clear - static_cast<int>(skipped), 0)};
   }
-  rotate(components, rotation_for(components, seed, attempt));
+  const Recipe recipe = recipe_for(components, seed, attempt);
+  rotate(components, recipe.rotation);
+  // Positive scores cannot be near zero, and a likelihood for counts sees factors that their logs hide.
+  const auto is_transformed = [](const ViewStart& view) { return view.transformed; };
+  if (!positive_scores && std::ranges::none_of(result.views, is_transformed)) {
+    shrink_doubtful(components, recipe.doubtful_size);
+  }
   if (positive_scores) {
     orient(components.scores, components.loadings);
   } else {

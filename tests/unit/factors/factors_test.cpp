@@ -195,6 +195,19 @@ TEST_CASE("factors: no active factors, constant data and no factors at all are r
   CHECK(describe(Fitted(header + "observe y ~ Normal(0, 1)", {{"y", y}}, {}).arrange()).empty());
 }
 
+TEST_CASE("factors: a factor that fits noise is inactive, and a real one in three features of many is not") {
+  const Grid noise = normal(60, 400, 7);
+  Grid loadings = scaled_columns(product(flipped(noise), flipped(z)), {1.0F / 60, 0, 0, 0});
+  for (int j = 0; j < 3; ++j) loadings(j, 1) = 1.5;
+  const Grid data = product(z, scaled_columns(loadings, {0, 1, 0, 0}), 1, 7);
+  const FactorTable table = Fitted(header + normal_loadings + gaussian, {{"y", data}},
+                                   {{"z", z}, {"w", scaled_columns(loadings, {0.7, 1, 0, 0})}})
+                                .summary()
+                                .tables.at(0);
+  CHECK(table.views[0].overall.per_factor[0] > 0.01);
+  CHECK(table.active == std::vector{false, true, false, false});
+}
+
 TEST_CASE("factors: the table lists the active factors") {
   const FactorTable table{"factor",
                           {"1", "2", "3"},

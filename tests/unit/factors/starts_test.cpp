@@ -74,6 +74,8 @@ TEST_CASE("starts: free factors begin near the truth, in the model's units") {
   CHECK(rms_difference(mapped(product(z, started["w"]), [](float value) { return 50 * value; }), true_y) <
         0.15);
   CHECK(started.start.informed == std::vector{index_of(started.model.variables, "z")});
+  const Grid squares = product(started["z"], started["z"]);
+  for (int k = 0; k < 6; ++k) CHECK(squares(k, k) == doctest::Approx(k < 3 ? 120 : 0.012).epsilon(1e-3));
 }
 
 TEST_CASE("starts: gates open where a loading is large") {
@@ -172,7 +174,7 @@ TEST_CASE("starts: degenerate data give finite starts with factors that differ")
 
 TEST_CASE("starts: later attempts differ and are still good") {
   const Started first(plain, {{"y", true_y}});
-  for (int attempt = 1; attempt < 3; ++attempt) {
+  for (int attempt = 1; attempt < 4; ++attempt) {
     const Started later(plain, {{"y", true_y}}, false, attempt);
     CHECK(rms_difference(first["z"], later["z"]) > 0.1);
     CHECK(recovery(true_z, later["z"]) > 0.95);
