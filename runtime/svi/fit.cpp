@@ -6,6 +6,8 @@
 #include <cmath>
 #include <memory>
 
+#include "compiler/error.hpp"
+#include "runtime/svi/pace.hpp"
 #include "runtime/svi/starts.hpp"
 #include "runtime/svi/trainer.hpp"
 
@@ -13,9 +15,13 @@ namespace famc {
 double X(const char* name, double fallback);
 namespace {
 
-/// In nats for each observed entry: beyond this, rounding in an expanded square exceeds a thousandth of one.
+/// In nats for each entry. Beyond this, rounding in an expanded square nears a thousandth of a nat each.
 constexpr double most_cancelled = 3000;
-constexpr double most_setbacks = 8;
+constexpr double most_setbacks = 10;
+/// Scores from a decomposition stand still for this many steps, while all else finds its units around them.
+const double held_steps = X("X_HOLD", 5);
+/// Rival starts are compared once their rate has been cut this often.
+constexpr double trial_cuts = 3;
 
 class Stopwatch {
  public:
@@ -31,86 +37,214 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-struct Progress {
-  double attempt = 0;
-  double taken = 0;
+/// Everything but arrays that the next step depends on. All are doubles, as they are in a checkpoint.
+struct Position {
+  double trials = 0;  ///< rival starts to try, before the best is run to its end
+  double trial = 0;
+  double best_trial = 0;
+  double best_objective = std::numeric_limits<double>::lowest();
+  double unexpanded = 0;  ///< 1 once the squares have proved too large to multiply out
   double age = 0;
   double cuts = 0;
   double setbacks = 0;
-  double objective = 0;
-  double best_attempt = 0;
-  double best_objective = -INFINITY;
-  double direct = 0;
+  double objective = 0;  ///< at the last state that was remembered
+};
+
+constexpr std::array<std::pair<const char*, double Position::*>, 9> position_fields{{
+    {"trials", &Position::trials},
+    {"trial", &Position::trial},
+    {"best_trial", &Position::best_trial},
+    {"best_objective", &Position::best_objective},
+    {"unexpanded", &Position::unexpanded},
+    {"age", &Position::age},
+    {"cuts", &Position::cuts},
+    {"setbacks", &Position::setbacks},
+    {"objective", &Position::objective},
+}};
+
+std::string state_key(std::size_t index) { return fmt::format("state{}", index); }
+
+class Optimisation {
+ public:
+  Optimisation(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks)
+      : model_(model), data_(data), options_(options), hooks_(hooks) {}
+
+  Fit run(const Fit* previous) {
+    if (previous != nullptr) {
+      resume(*previous);
+    } else {
+      compile();
+      begin(0);
+      const int rivals = options_.starts.value_or(held_.empty() ? 1 : pace_.starts);
+      at_.trials = options_.steps || rivals == 1 ? 0 : rivals;
+    }
+    while ((fit_.status = descend()) != Status::Interrupted && at_.trial < at_.trials) finish_trial();
+
+    if (fit_.status != Status::Diverged) fit_.failure.clear();
+    Fit result = snapshot();
+    const Stopwatch watch(result.elbo_seconds);
+    std::tie(result.elbo, result.elbo_se) = trainer_->elbo();
+    return result;
+  }
+
+ private:
+  void compile() {
+    const Stopwatch watch(fit_.compile_seconds);
+    trainer_.reset();
+    trainer_ = std::make_unique<Trainer>(model_, data_, options_, at_.unexpanded == 0);
+    pace_ = choose_pace(model_, trainer_->plan().step_cost.time);
+  }
+
+  void begin(double attempt) {
+    const Stopwatch watch(fit_.start_seconds);
+    const Start start = make_start(model_, data_, options_.seed, static_cast<int>(attempt));
+    held_.assign(start.informed.begin(), start.informed.end());
+    trainer_->start_from(start.posterior);
+    fit_.steps = 0;
+    fit_.trace.clear();
+    at_.age = at_.cuts = at_.setbacks = 0;
+    at_.objective = trainer_->measure().value;
+  }
+
+  void finish_trial() {
+    const double objective = fit_.status == Status::Diverged ? NAN : trainer_->mean_objective();
+    if (X("X_LOG", 0) > 0) fmt::print(stderr, "trial {} {:.1f}\n", fit_.steps, objective);
+    if (objective > at_.best_objective) {
+      at_.best_objective = objective;
+      at_.best_trial = at_.trial;
+    }
+    begin(++at_.trial < at_.trials ? at_.trial : at_.best_trial);
+  }
+
+  Status descend() {
+    const std::int64_t last = options_.steps.value_or(options_.max_steps);
+    while (true) {
+      if (at_.setbacks > most_setbacks) return Status::Diverged;
+      if (!options_.steps && at_.cuts >= (at_.trial < at_.trials ? trial_cuts : pace_.cuts))
+        return Status::Converged;
+      if (fit_.steps >= last) return ends_finite() ? Status::MaxSteps : Status::Diverged;
+      if (hooks_.should_stop && hooks_.should_stop()) return Status::Interrupted;
+      step();
+      if (fit_.steps % pace_.window != 0) continue;
+      review();
+      if (hooks_.wants_checkpoint && hooks_.wants_checkpoint()) hooks_.checkpoint(snapshot());
+    }
+  }
+
+  double rate() const { return rate_after(std::min<double>(at_.cuts, pace_.cuts), at_.setbacks); }
+
+  void step() {
+    const Stopwatch watch(fit_.optimise_seconds);
+    trainer_->step(fit_.steps, rate(), static_cast<std::int64_t>(++at_.age),
+                   static_cast<double>(fit_.steps) < held_steps ? held_ : std::vector<float>());
+    ++fit_.steps;
+  }
+
+  Measurement measure() {
+    const Stopwatch watch(fit_.optimise_seconds);
+    return trainer_->measure();
+  }
+
+  /// Keeps the last window's steps or undoes them, and cuts the rate if they gained too little.
+  void review() {
+    const Measurement now = measure();
+    const double gain = now.value - at_.objective;
+    if (X("X_LOG", 0) > 0)
+      fmt::print(stderr, "{} {:.3f} rate {:.3f} cancelled {:.1f} {}\n", fit_.steps, now.value, rate(),
+                 now.cancelled / pace_.entries, now.failure);
+    const bool fails = !now.failure.empty() || gain < -pace_.collapse;
+    if (fails) {
+      fit_.failure = now.failure.empty() ? "the objective, which keeps falling" : now.failure;
+      trainer_->undo();
+      at_.age = 0;
+      ++at_.setbacks;
+    }
+    if (trainer_->expands() && (!now.failure.empty() || now.cancelled > most_cancelled * pace_.entries)) {
+      stop_expanding();
+      return;
+    }
+    if (fails) return;
+    const Stopwatch watch(fit_.optimise_seconds);
+    trainer_->remember();
+    fit_.trace.push_back({fit_.steps, now.value, rate()});
+    if (hooks_.progress) hooks_.progress(fit_.trace.back());
+    at_.objective = now.value;
+    if (gain < pace_.tolerance) ++at_.cuts;
+  }
+
+  void stop_expanding() {
+    const Posterior posterior = trainer_->posterior();
+    at_.unexpanded = 1;
+    at_.age = 0;
+    compile();
+    trainer_->start_from(posterior);
+    at_.objective = measure().value;
+  }
+
+  /// The steps since the last review have not been checked yet.
+  bool ends_finite() {
+    const Measurement now = trainer_->measure();
+    if (now.failure.empty()) return true;
+    fit_.failure = now.failure;
+    trainer_->undo();
+    return false;
+  }
+
+  Fit snapshot() {
+    Fit copy = fit_;
+    copy.elbo = copy.elbo_se = NAN;
+    copy.posterior = trainer_->posterior();
+    std::vector<std::vector<float>> state = trainer_->state();
+    for (std::size_t i = 0; i < state.size(); ++i) copy.state_arrays[state_key(i)] = std::move(state[i]);
+    copy.state_arrays["held"] = held_;
+    for (const auto& [name, field] : position_fields) copy.state_numbers[name] = at_.*field;
+    return copy;
+  }
+
+  void resume(const Fit& previous) {
+    const bool known = previous.state_arrays.contains("held") &&
+                       std::ranges::all_of(position_fields, [&](const auto& field) {
+                         return previous.state_numbers.contains(field.first);
+                       });
+    if (!known) throw UserError("this fit was made by another optimiser, so it cannot be resumed");
+    for (const auto& [name, field] : position_fields) at_.*field = previous.state_numbers.at(name);
+    held_ = previous.state_arrays.at("held");
+    fit_.steps = previous.steps;
+    fit_.trace = previous.trace;
+    fit_.failure = previous.failure;
+    std::vector<std::vector<float>> state;
+    while (previous.state_arrays.contains(state_key(state.size())))
+      state.push_back(previous.state_arrays.at(state_key(state.size())));
+    compile();
+    trainer_->restore(previous.posterior, state);
+  }
+
+  Model& model_;
+  const Dataset& data_;
+  const FitOptions& options_;
+  const FitHooks& hooks_;
+  std::unique_ptr<Trainer> trainer_;
+  Pace pace_;
+  Position at_;
+  std::vector<float> held_;
+  Fit fit_;
 };
 
 }  // namespace
 
-Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks&, const Fit*) {
-  Fit result;
-  std::unique_ptr<Trainer> trainer;
-  {
-    const Stopwatch watch(result.compile_seconds);
-    trainer = std::make_unique<Trainer>(model, data, options, true);
-  }
-  double latents = 0, entries = 0;
-  for (const Variable& variable : model.variables) latents += model.graph->volume(Axes(variable.axes));
-  for (const Observation& observation : model.observations)
-    entries += model.graph->volume(Axes(observation.axes));
-  const double cost = trainer->plan().step_cost.time;
-  const int window =
-      static_cast<int>(X("X_W", 10) * std::clamp(std::sqrt(X("X_PAT", 1e6) / cost), 1.0, 30.0));
-  Start start;
-  {
-    const Stopwatch watch(result.start_seconds);
-    start = make_start(model, data, options.seed, (int)X("X_ATT", 0));
-    trainer->start_from(start.posterior);
-  }
-  std::vector<float> held(start.informed.begin(), start.informed.end());
-  Progress p;
-  {
-    const Stopwatch watch(result.optimise_seconds);
-    p.objective = trainer->measure().value;
-    result.status = Status::MaxSteps;
-    const double CUT = X("X_CUT", 0.4), CUTS = X("X_CUTS", 4), HOLD = X("X_HOLD", 5), TOL = X("X_TOL", 5e-4);
-    while (result.steps < options.steps.value_or(options.max_steps)) {
-      const double rate = std::pow(CUT, std::min(p.cuts, CUTS)) * std::pow(0.5, p.setbacks);
-      trainer->step(result.steps++, rate, static_cast<std::int64_t>(++p.age),
-                    p.taken++ < HOLD ? held : std::vector<float>());
-      if (result.steps % window != 0) continue;
-      const Measurement now = trainer->measure();
-      if (X("X_LOG", 0) > 0)
-        fmt::print(stderr, "{} {:.3f} rate {:.3f} cancelled {:.1f} {}\n", result.steps, now.value, rate,
-                   now.cancelled / entries, now.failure);
-      if (!now.failure.empty()) {
-        trainer->undo();
-        p.age = 0;
-        if (++p.setbacks > most_setbacks) {
-          result.status = Status::Diverged;
-          result.failure = now.failure;
-          break;
-        }
-        continue;
-      }
-      (void)most_cancelled;
-      trainer->remember();
-      result.trace.push_back({result.steps, now.value, rate});
-      if (now.value - p.objective < TOL * latents) ++p.cuts;
-      p.objective = now.value;
-      if (p.cuts >= CUTS && !options.steps) {
-        result.status = Status::Converged;
-        break;
-      }
-    }
-  }
-  const Stopwatch watch(result.elbo_seconds);
-  std::tie(result.elbo, result.elbo_se) = trainer->elbo();
-  result.posterior = trainer->posterior();
-  return result;
+Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks,
+        const Fit* resume) {
+  return Optimisation(model, data, options, hooks).run(resume);
 }
 
 std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options) {
   const TrainingPlan plan(model, data, options);
-  return Device::bytes_needed(*model.graph, plan.programs);
+  // The state is also copied out to be saved, beside the guides that a failed step returns to.
+  double copies = 0;
+  for (const Node leaf : plan.update.parameters) copies += 3 * model.graph->volume(leaf->axes);
+  for (const Node leaf : plan.update.memory) copies += model.graph->volume(leaf->axes);
+  return Device::bytes_needed(*model.graph, plan.programs) +
+         static_cast<std::int64_t>(std::min(copies * sizeof(float), 1e18));
 }
 
 }  // namespace famc

@@ -71,14 +71,14 @@ Measurement Trainer::read(const Meter& meter, std::int64_t draw, double kl_weigh
 
 Measurement Trainer::measure() { return read(plan_.progress, measuring_draw, options_.kl_weight); }
 
-std::pair<double, double> Trainer::elbo() {
+std::pair<double, double> Trainer::average(const Meter& meter, double kl_weight) {
   const double count =
       draws() ? std::floor(std::clamp(elbo_budget / plan_.step_cost.time, fewest_elbo_draws, most_elbo_draws))
               : 1;
   double mean = 0;
   double squares = 0;
   for (int i = 1; i <= static_cast<int>(count); ++i) {
-    const double surprise = read(plan_.bound, measuring_draw - i, 1).value - mean;
+    const double surprise = read(meter, measuring_draw - i, kl_weight).value - mean;
     mean += surprise / i;
     squares += surprise * surprise * (i - 1) / i;
   }

@@ -29,8 +29,10 @@ class Trainer {
   void step(std::int64_t draw, double rate, std::int64_t age, const std::vector<float>& held);
   /// What training climbs, always at the same draws, so that two values differ only by the progress made.
   Measurement measure();
+  /// The same, averaged over many draws.
+  double mean_objective() { return average(plan_.progress, options_.kl_weight).first; }
   /// The plain ELBO and its standard error.
-  std::pair<double, double> elbo();
+  std::pair<double, double> elbo() { return average(plan_.bound, 1); }
 
   void remember();
   /// Returns to the guides that were last remembered, with the optimiser's memory cleared.
@@ -42,6 +44,7 @@ class Trainer {
   void restore(const Posterior& posterior, const std::vector<std::vector<float>>& state);
 
  private:
+  std::pair<double, double> average(const Meter& meter, double kl_weight);
   Measurement read(const Meter& meter, std::int64_t draw, double kl_weight);
 
   const Model& model_;
