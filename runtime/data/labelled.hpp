@@ -57,7 +57,7 @@ class TextColumn {
 
  private:
   struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
+    using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard name
   };
   std::unordered_map<std::string, std::int32_t, Hash, std::equal_to<>> index_;
 };

@@ -15,7 +15,7 @@ namespace famc {
 
 struct DataOptions {
   std::vector<std::pair<std::string, std::string>> bindings;  ///< NAME and PATH[:SELECTOR], in order
-  std::vector<std::string> transposes;                        ///< `--transpose NAME`
+  std::vector<std::string> transposes;                        ///< `--transpose NAME`, or `NAME=no`
   std::vector<std::string> drop_incomplete;                   ///< `--drop-incomplete AXIS`
   ReadProgress progress;                                      ///< may be empty
 };

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import anndata
 import numpy as np
@@ -43,7 +44,7 @@ def write_table(path: Path, scale: float, counts: bool) -> int:
     return int(rows * GENES * (8 * np.mean(block != 0) if counts else 4))
 
 
-def write_h5ad(path: Path, scale: float, layout: str, compression: str | None) -> int:
+def write_h5ad(path: Path, scale: float, layout: str, compression: Literal["gzip"] | None) -> int:
     """About `scale` times 50 million non-zeros. Returns the bytes of their values and indices."""
     rng = np.random.default_rng(0)
     block = sparse.csr_matrix(rng.poisson(0.1, (1000, 5 * GENES)).astype("float32"))
@@ -60,7 +61,7 @@ def read_table(path: Path) -> object:
 
 def read_rows(path: Path) -> object:
     """famc delivers compressed rows whatever the file holds, so its peer does too."""
-    return anndata.read_h5ad(path).X.tocsr()
+    return sparse.csr_matrix(anndata.read_h5ad(path).X)
 
 
 Case = tuple[Callable[[Path, float], int], Callable[[Path], object], float]

@@ -50,13 +50,13 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
   } else {
     bound.name = binding->name;
     bound.source = binding->source;
-    if (binding->transpose && !bound.is_matrix()) {
+    if (binding->transpose.has_value() && !bound.is_matrix()) {
       throw UserError(fmt::format("--transpose {}: only data with two axes can be transposed", bound.name));
     }
     bound.array = read_array(bound.source, wanted_by(input, graph), progress);
-    if (binding->transpose) {
-      bound.array.reversed = !bound.array.reversed;
-      bound.array.orientation = "--transpose " + bound.name;
+    if (binding->transpose.has_value()) {
+      bound.array.reversed = bound.array.reversed != *binding->transpose;
+      bound.array.orientation = "--transpose " + bound.name + (*binding->transpose ? "" : "=no");
     }
   }
 

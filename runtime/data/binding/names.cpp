@@ -69,7 +69,9 @@ class Resolver {
                        in_quotes(instance), some_of(known, 20)));
   }
 
-  void transpose(const std::string& name) {
+  void transpose(const std::string& option) {
+    const bool keep = option.ends_with("=no");
+    const std::string name = keep ? option.substr(0, option.rfind('=')) : option;
     bool found = false;
     Names known;
     for (Binding& binding : result_.bindings) {
@@ -77,7 +79,8 @@ class Resolver {
       const auto block = result_.instances.find(name);
       if (binding.name == name || binding.input == name ||
           (block != result_.instances.end() && has(block->second, binding.name))) {
-        binding.transpose = found = true;
+        binding.transpose = !keep;
+        found = true;
       }
     }
     if (!found)

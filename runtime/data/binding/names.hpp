@@ -3,6 +3,7 @@
 // Which of the model's inputs each `--data NAME=...` means.
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,10 @@
 namespace famc {
 
 struct Binding {
-  std::string input;   ///< as in `drugs.y`
-  std::string name;    ///< what the user calls it, as in `drugs`
-  std::string source;  ///< PATH[:SELECTOR]
-  bool transpose = false;
+  std::string input;              ///< as in `drugs.y`
+  std::string name;               ///< what the user calls it, as in `drugs`
+  std::string source;             ///< PATH[:SELECTOR]
+  std::optional<bool> transpose;  ///< false for `--transpose NAME=no`
 };
 
 struct ResolvedNames {

@@ -154,12 +154,13 @@ void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& fre
   const Reading* best = best_of(readings, [](const Reading&) { return true; });
 
   // Views may share their features' names too, and have more of those than samples. Where their rows
-  // agree at least as well as their columns, the count is no reason to overturn the usual reading.
+  // agree even half as well as their columns, the count is no reason to overturn the usual reading.
   const Reading* usual = best_of(readings, [&](const Reading& reading) {
     return std::ranges::none_of(
         free, [&](std::size_t i) { return inputs[i].is_observed() && reading.turns[i] != 0; });
   });
-  if (usual->strangers <= best->strangers && usual->share > 0 && usual->share >= best->share) best = usual;
+  if (usual->strangers <= best->strangers && usual->share > 0 && 2 * usual->share >= best->share)
+    best = usual;
 
   // Nor is a stray match between views that otherwise have none: those are refused, with a hint.
   if (usual->share == 0 && best->share > 0 && best->share < 0.05 && usual->strangers > best->strangers)

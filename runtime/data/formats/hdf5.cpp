@@ -209,7 +209,9 @@ void Hdf5Node::read(hid_t memory_type, void* destination, const ProgressSpan& pr
   const Handle creation = own(H5Dget_create_plist(*handle_));
   if (H5Pget_layout(*creation) == H5D_CHUNKED) check(H5Pget_chunk(*creation, rank, chunk.data()));
   const hsize_t step = ((slab_bytes / row_bytes / chunk[0]) + 1) * chunk[0];
-  for (std::vector<hsize_t> start(rank); start[0] < rows; start[0] += step) {
+  std::vector<hsize_t> start(rank);
+  for (hsize_t row = 0; row < rows; row += step) {
+    start[0] = row;
     sides[0] = std::min(step, rows - start[0]);
     const Handle slab = own(H5Screate_simple(rank, sides.data(), nullptr));
     check(H5Sselect_hyperslab(*space, H5S_SELECT_SET, start.data(), nullptr, sides.data(), nullptr));

@@ -173,6 +173,12 @@ TEST_CASE("orientation") {
     check_has(refusal(views, {{"a", header + "\ns1" + row}, {"b", ",TP53\nS1,1\n"}}),
               "letter case\n  if both files are the other way round");
   }
+  SUBCASE("can be pinned against the labels") {
+    const Files files = {{"a", by_gene}, {"b", ",c1,c2\ng1,0,1\n"}};
+    CHECK(bound(load(views, files), "a.y") == expression);
+    CHECK(bound(load(views, files, {.transposes = {"a=no"}}), "b.y") ==
+          "g1 g2 g3 | c1 c2 | 0 1 nan nan nan nan");
+  }
   SUBCASE("falls back on rows, and says so") {
     check_has(load(views, {{"a", by_gene}}).inputs[0].orientation,
               "nothing but the rule that rows come first");
