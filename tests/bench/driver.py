@@ -62,6 +62,8 @@ class Fit:
         measures = run("fit", model, *bind(data), "--out", self.out, *options, measured=True)
         self.wall, self.memory = map(float, measures.split())
         self.summary = json.loads((self.out / "summary.json").read_text())
+        if self.summary["elbo"] is None:
+            raise FamcError("the fit's ELBO is not finite")
         self.converged: bool = self.summary["status"] == "converged"
         self.step: float = self.summary["seconds"]["optimise"] / self.summary["steps"]
 
