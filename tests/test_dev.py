@@ -38,6 +38,7 @@ class Machine:
             "dirname",
             "mkdir",
             "mv",
+            "nproc",
             "rm",
             "sha256sum",
             "uname",
