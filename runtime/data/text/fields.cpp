@@ -16,8 +16,9 @@ std::optional<float> parse_with(std::string_view text, char decimal_mark) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   float value = 0;
   const char* end = text.data() + text.size();
+  const char* begin = end - text.size();
   const auto result = fast_float::from_chars_advanced(
-      text.data(), end, value, fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
+      begin, end, value, fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
   // A value out of range comes back as zero or infinity, and infinity is refused with its row and column.
   if (result.ec == std::errc::invalid_argument || result.ptr != end) return std::nullopt;
   return value;
