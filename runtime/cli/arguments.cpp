@@ -65,7 +65,8 @@ void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
   command.add_option("model", arguments.model, "A .fam file, or a name from 'famc models'")->type_name("");
   repeated("--data", words.data, "NAME=PATH", "Bind an input; PATH:SELECTOR picks a part of the file");
   repeated("--set", words.settings, "NAME=VALUE", "Change one of the model's options, or an axis's size");
-  repeated("--transpose", arguments.data.transposes, "NAME", "Take this input's columns as its first axis");
+  repeated("--transpose", arguments.data.transposes, "NAME[=no]",
+           "Take this input's columns as its first axis, or never");
   repeated("--drop-incomplete", arguments.data.drop_incomplete, "AXIS",
            "Drop the labels that an input lacks");
   command.add_option("--config", words.config, "Read these settings from a TOML file")
