@@ -141,6 +141,18 @@ Value call_seen(const Site& site) {
   return Masked{presence(site.number(0)), {}};
 }
 
+/// In a model, a node that passes no gradient stands for its operand's posterior mean.
+Value call_posterior_mean(const Site& site) {
+  site.expect("x");
+  Masked result = site.number(0);
+  if (result.node->is_fixed()) return result;
+  result.node = damp(result.node, 0);
+  site.context.steps.emplace(
+      result.node, diagnose(site.context, site.call.span, "the fit cannot depend on its own posterior",
+                            "use posterior_mean in a 'let' that is only exported"));
+  return result;
+}
+
 Value call_log_density(const Site& site) {
   site.expect("distribution, x");
   const Distribution distribution = site.distribution(site.value(0));
@@ -174,6 +186,7 @@ const std::map<std::string, Handler>& handlers() {
         {"sd", call_reduction}, {"seen", call_seen},     {"log_density", call_log_density},
         {"draw", call_draw},    {"uniform", call_noise}, {"normal", call_noise},
         {"gamma", call_noise},  {"poisson", call_noise}};
+    all["posterior_mean"] = call_posterior_mean;
     for (const auto& entry : elementwise()) all[entry.first] = call_elementwise;
     return all;
   }();

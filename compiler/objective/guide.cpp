@@ -60,6 +60,12 @@ void Guides::draw(std::size_t variable, Draws draws, std::map<Node, Node>& repla
 
 Estimate Guides::estimate(Node value, const std::vector<Moment>& moments, Draws draws,
                           bool quadrature) const {
+  value = rewrite(value, [&](Node node) {
+    if (node->op != Op::Damp || node->value != 0) return node;
+    const Estimate inner = estimate(node[0], {Moment::Mean}, draws, quadrature);
+    if (inner.drawn.empty()) return inner.moments[0];
+    throw UserError("a posterior_mean in this model has no closed form\n  take it of each latent by itself");
+  });
   Estimate found;
   Node remaining = simplify(substitute(value, points_));
   while (found.moments.size() < moments.size()) {
