@@ -62,7 +62,11 @@ void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
                             const char* help) {
     command.add_option(name, values, help)->option_text(type)->allow_extra_args(false);
   };
-  command.add_option("model", arguments.model, "A .fam file, or a name from 'famc models'")->type_name("");
+  if (command.get_name() == "compare") {
+    command.add_option("model", arguments.search.models, "Files, or names from 'famc models'")->type_name("");
+  } else {
+    command.add_option("model", arguments.model, "A .fam file, or a name from 'famc models'")->type_name("");
+  }
   repeated("--data", words.data, "NAME=PATH", "Bind an input; PATH:SELECTOR picks a part of the file");
   repeated("--set", words.settings, "NAME=VALUE", "Change one of the model's options, or an axis's size");
   repeated("--transpose", arguments.data.transposes, "NAME[=no]",
@@ -102,6 +106,50 @@ void add_optimiser(CLI::App& command, FitOptions& fit) {
   add("--beta2", fit.beta2, "X", fraction(), "The decay of its running mean square");
   add("--clip", fit.clip, "X", positive(), "The largest norm of one variable's gradient");
   add("--kl-weight", fit.kl_weight, "X", non_negative(), "The weight of the KL term in training. Default: 1");
+}
+
+void add_search(CLI::App& command, Arguments& arguments, Words& words) {
+  add_problem(command, arguments, words);
+  add_run(command, arguments, words);
+  command.remove_option(command.get_option("--checkpoint-every"));
+  command.add_option("--vary", arguments.search.vary, "Try each value of an option, an axis or kl-weight")
+      ->option_text("NAME=A,B")
+      ->allow_extra_args(false);
+  command.add_option("--random", arguments.search.random, "Try only N of the combinations")
+      ->type_name("N")
+      ->check(counting());
+  add_optimiser(command, arguments.fit);
+}
+
+void add_comparison(CLI::App& command, SearchOptions& search) {
+  command.add_option("--seeds", search.seeds, "Fit each candidate N times. Default: 1")
+      ->type_name("N")
+      ->check(counting());
+  command.add_option("--holdout", search.holdout, "Default: 0.1, or 500,000 entries of a larger matrix")
+      ->type_name("SHARE")
+      ->check(number("a number between 0 and 1", [](double x) { return x > 0 && x < 1; }));
+  command.add_flag("--refit", search.refit, "Fit the winner to all the data, in DIR/best");
+}
+
+void add_network(CLI::App& command, EdgeOptions& edges) {
+  command.add_option("--stop", edges.stop, "What ends the last fit. Default: validation")
+      ->check(CLI::IsMember({"validation", "likelihood", "convergence"}))
+      ->option_text("validation|likelihood|convergence");
+  command.add_flag("--cross-validate", edges.cross_validate, "Repeat it all without each fifth of the genes");
+  command.add_flag("--controls", edges.controls, "Also fit a shuffled, an absent and a noisy prior");
+  command.add_option("--gold", edges.gold, "Score against this network; it steers nothing")
+      ->type_name("PATH");
+  command.add_option("--top", edges.top, "The length of the edge list. Default: 100000")
+      ->type_name("N")
+      ->check(counting());
+}
+
+void add_score(CLI::App& command, EdgeOptions& edges) {
+  command.add_option("scores", edges.scores, "Genes by TFs, or an edge list")->required()->type_name("");
+  command.add_option("gold", edges.gold, "Likewise; each non-zero is an edge")->required()->type_name("");
+  command.add_option("--prior", edges.prior, "Score the fit's prior network too")->type_name("PATH");
+  command.add_flag("--overlap", edges.overlap, "Leave out the gold cells that have no score");
+  command.add_flag("--json", edges.json, "Print an object");
 }
 
 void add_reading(CLI::App& command, Arguments& arguments, const char* what) {
@@ -152,6 +200,20 @@ void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
       ->check(CLI::IsMember({"graph", "kernels", "llvm", "cuda"}).description(""))
       ->option_text("graph|kernels|llvm");
 
+  CLI::App& compare = add(Command::Compare, "compare", "Rank models by how they predict held-out entries",
+                          "cellij mofa --data rna=cells.h5ad --vary factor=5,10,20 --out comparison");
+  add_search(compare, arguments, words);
+  add_comparison(compare, arguments.search);
+
+  CLI::App& network = add(Command::Network, "network", "Tune, fit and validate a gene regulatory network",
+                          "grn --data expression=cells.h5ad --data network=prior.tsv --out results");
+  add_search(network, arguments, words);
+  add_network(network, arguments.edges);
+
+  add_score(add(Command::Score, "score", "Score ranked edges against a gold standard",
+                "edges.tsv gold.tsv --prior prior.tsv"),
+            arguments.edges);
+
   CLI::App& models =
       add(Command::Models, "models", "List the built-in models, or print one", "cellij > mine.fam");
   models.add_option("name", arguments.model, "A model, or a file of the standard library")->type_name("");
@@ -188,8 +250,8 @@ void merge_pairs(std::vector<std::string> from_file, std::vector<std::string>& g
 
 /// One file serves `check`, `explain` and `fit`, so its keys are looked up among the options of `fit`.
 void apply_config(CLI::App& app, Words& words) {
-  CLI::App& fit = *app.get_subcommand("fit");
-  const CLI::App& command = *app.get_subcommands().front();
+  CLI::App& command = *app.get_subcommands().front();
+  CLI::App& fit = command.get_option_no_throw("--vary") != nullptr ? command : *app.get_subcommand("fit");
   std::vector<std::string> data;
   std::vector<std::string> settings;
   for (const ConfigEntry& entry : read_config(words.config)) {
@@ -200,8 +262,8 @@ void apply_config(CLI::App& app, Words& words) {
     const std::string name = entry.option == "model" ? "model" : "--" + entry.option;
     CLI::Option* option = fit.get_option_no_throw(name);
     if (option == nullptr || name == "--config" || name == "--help") {
-      throw UserError(fmt::format("{}: error: there is no setting '{}'\n  'famc fit --help' lists them",
-                                  entry.place, entry.option));
+      throw UserError(fmt::format("{}: error: there is no setting '{}'\n  'famc {} --help' lists them",
+                                  entry.place, entry.option, fit.get_name()));
     }
     const CLI::Option* given = command.get_option_no_throw(name);
     if (entry.values.empty() || (given != nullptr && given->count() > 0)) continue;
@@ -217,12 +279,13 @@ void apply_config(CLI::App& app, Words& words) {
 
 void resolve(const Words& words, Arguments& arguments) {
   const Command command = arguments.command;
+  const bool searches = command == Command::Compare || command == Command::Network;
   const bool needs_model =
-      command == Command::Check || command == Command::Fit || command == Command::Explain;
-  if (needs_model && arguments.model.empty()) {
+      command == Command::Check || command == Command::Fit || command == Command::Explain || searches;
+  if (needs_model && arguments.model.empty() && arguments.search.models.empty()) {
     throw UserError("give a model: a .fam file, or a name from 'famc models'");
   }
-  if (command == Command::Fit && arguments.folder.empty())
+  if ((command == Command::Fit || searches) && arguments.folder.empty())
     throw UserError("give a folder for the results: --out DIR");
   if (words.device == "cuda" || words.stage == "cuda")
     throw UserError("this build of famc has no CUDA back end");

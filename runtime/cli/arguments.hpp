@@ -13,7 +13,30 @@
 
 namespace famc {
 
-enum class Command : std::uint8_t { Check, Fit, Export, Predict, Explain, Models };
+enum class Command : std::uint8_t { Check, Fit, Export, Predict, Explain, Compare, Network, Score, Models };
+
+/// Of `compare` and `network`.
+struct SearchOptions {
+  std::vector<std::string> models;
+  std::vector<std::string> vary;  ///< NAME=A,B
+  std::optional<int> random;
+  int seeds = 1;
+  std::optional<double> holdout;
+  bool refit = false;
+};
+
+/// Of `network` and `score`.
+struct EdgeOptions {
+  std::string stop = "validation";
+  bool cross_validate = false;
+  bool controls = false;
+  std::int64_t top = 100000;
+  std::string scores;
+  std::string gold;
+  std::string prior;
+  bool overlap = false;
+  bool json = false;
+};
 
 /// The command line, merged with its `--config` file.
 struct Arguments {
@@ -30,6 +53,8 @@ struct Arguments {
   Statistic statistic = Statistic::Mean;
   bool exact_labels = false;
   Stage stage = Stage::Words;
+  SearchOptions search;
+  EdgeOptions edges;
 };
 
 /// Nothing if it has printed help or the version. A mistake is a UserError.

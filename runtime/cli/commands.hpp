@@ -14,6 +14,9 @@ int run_fit(const Arguments& arguments);
 void run_export(const Arguments& arguments);
 void run_predict(const Arguments& arguments);
 void run_explain(const Arguments& arguments);
+int run_compare(const Arguments& arguments);
+void run_network(const Arguments& arguments);
+void run_score(const Arguments& arguments);
 void run_models(const Arguments& arguments);
 
 }  // namespace famc

@@ -25,6 +25,9 @@ int dispatch(const Arguments& arguments) {
     case Command::Export: run_export(arguments); break;
     case Command::Predict: run_predict(arguments); break;
     case Command::Explain: run_explain(arguments); break;
+    case Command::Compare: return run_compare(arguments);
+    case Command::Network: run_network(arguments); break;
+    case Command::Score: run_score(arguments); break;
     case Command::Models: run_models(arguments); break;
   }
   return exit_success;

@@ -12,6 +12,11 @@ namespace famc {
 
 Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
                      const DataOptions& options) {
+  return load_problem(std::move(sources), std::move(settings), options, nullptr);
+}
+
+Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
+                     const DataOptions& options, ReadCache* cache) {
   const Outline shape = outline(sources);
   ResolvedNames names = resolve_names(shape, options);
   Problem problem{.sources = std::move(sources),
@@ -21,7 +26,7 @@ Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::st
     throw UserError(fmt::format("the model needs at least one {}\n  add --data NAME=PATH for each",
                                 shape.blocks[0].name));
   }
-  bind_data(problem, names.bindings, options);
+  bind_data(problem, names.bindings, options, cache);
   return problem;
 }
 

@@ -38,8 +38,16 @@ void refuse_unbound(const Model& model, const std::vector<Binding>& bindings) {
   if (!faults.empty()) throw UserError(fmt::to_string(fmt::join(faults, "\n")));
 }
 
+LabelledArray read_once(const std::string& source, const Wanted& wanted, const ReadProgress& progress,
+                        ReadCache* cache) {
+  if (cache == nullptr) return read_array(source, wanted, progress);
+  const std::string key = fmt::format("{} {} {}\n{}", wanted.axes, wanted.labels, wanted.absent, source);
+  if (!cache->contains(key)) cache->emplace(key, read_array(source, wanted, progress));
+  return cache->at(key);
+}
+
 BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph,
-                      const ReadProgress& progress) {
+                      const ReadProgress& progress, ReadCache* cache) {
   BoundInput bound{.input = &input, .name = input.name};
   for (const Axis axis : input.axes) bound.axes.push_back(graph.original(axis));
   if (bound.is_label_column()) bound.axes.push_back(graph.original(input.label_axis));
@@ -53,7 +61,7 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
     if (binding->transpose.has_value() && !bound.is_matrix()) {
       throw UserError(fmt::format("--transpose {}: only data with two axes can be transposed", bound.name));
     }
-    bound.array = read_array(bound.source, wanted_by(input, graph), progress);
+    bound.array = read_once(bound.source, wanted_by(input, graph), progress, cache);
     if (binding->transpose.has_value()) {
       bound.array.reversed = bound.array.reversed != *binding->transpose;
       bound.array.orientation = "--transpose " + bound.name + (*binding->transpose ? "" : "=no");
@@ -127,7 +135,8 @@ InputReport report_on(const BoundInput& bound, const Array& array, const AxisLab
 
 }  // namespace
 
-void bind_data(Problem& problem, const std::vector<Binding>& bindings, const DataOptions& options) {
+void bind_data(Problem& problem, const std::vector<Binding>& bindings, const DataOptions& options,
+               ReadCache* cache) {
   Model& model = problem.model;
   refuse_unbound(model, bindings);
   const std::vector<Axis> droppable = find_axes(model, options.drop_incomplete);
@@ -140,7 +149,7 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
     if (input == model.inputs.end())
       throw UserError(fmt::format("--data {}: the model has no data of that name", binding.name));
     if (input->used) {
-      inputs.push_back(read_input(*input, &binding, *model.graph, options.progress));
+      inputs.push_back(read_input(*input, &binding, *model.graph, options.progress, cache));
     } else {
       unused.push_back({.name = input->name,
                         .source = binding.source,
@@ -149,7 +158,7 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
   }
   for (const Input& input : model.inputs) {
     if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
-    inputs.push_back(read_input(input, nullptr, *model.graph, {}));
+    inputs.push_back(read_input(input, nullptr, *model.graph, {}, cache));
   }
 
   orient(inputs);

@@ -1,0 +1,311 @@
+#include "runtime/cli/search.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <omp.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <fstream>
+#include <set>
+#include <thread>
+
+#include "compiler/error.hpp"
+#include "runtime/cli/console.hpp"
+#include "runtime/cli/load.hpp"
+#include "runtime/cli/table.hpp"
+#include "runtime/data/text/fields.hpp"
+#include "runtime/decompose/draws.hpp"
+#include "runtime/store/layout.hpp"
+#include "runtime/store/version.hpp"
+#include "runtime/system/atomic_file.hpp"
+#include "runtime/system/limits.hpp"
+
+namespace famc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr std::size_t most_candidates = 100000;
+constexpr const char* runs_folder = "runs";
+/// No option of a model can have this name.
+constexpr std::string_view kl_weight = "kl-weight";
+
+struct Variation {
+  std::string name;
+  std::vector<std::string> values;
+};
+
+Variation parse_variation(const std::string& text) {
+  const std::size_t equals = std::min(text.find('='), text.size());
+  Variation variation{text.substr(0, equals), {""}};
+  int depth = 0;
+  for (const char c : text.substr(std::min(equals + 1, text.size()))) {
+    depth += static_cast<int>(c == '(' || c == '[') - static_cast<int>(c == ')' || c == ']');
+    if (c == ',' && depth == 0) {
+      variation.values.emplace_back();
+    } else {
+      variation.values.back() += c;
+    }
+  }
+  for (std::string& value : variation.values) value = std::string(trimmed(value));
+  if (equals == 0 || depth != 0 || std::ranges::count(variation.values, "") > 0)
+    throw UserError(fmt::format("--vary takes NAME=A,B with its brackets closed, not '{}'", text));
+  return variation;
+}
+
+void set_value(Candidate& candidate, const std::string& name, const std::string& value) {
+  candidate.name += fmt::format(" {}={}", name, value);
+  if (name != kl_weight) {
+    std::erase_if(candidate.settings, [&](const auto& setting) { return setting.first == name; });
+    candidate.settings.emplace_back(name, value);
+    return;
+  }
+  char* end = nullptr;
+  const double weight = candidate.fit.kl_weight = std::strtod(value.c_str(), &end);
+  if (*end != '\0' || !std::isfinite(weight) || weight < 0)
+    throw UserError(fmt::format("--vary {}: expected a number from 0, not '{}'", name, value));
+}
+
+/// The names that `--set` takes. A model that does not compile has none, and fails later with its message.
+std::set<std::string> option_names(const Sources& sources, const DataOptions& data) {
+  std::set<std::string> names;
+  try {
+    const Model model = elaborate(sources, {.instances = resolve_names(outline(sources), data).instances});
+    for (const auto& [name, value] : model.options) names.insert({name, name.substr(name.find('.') + 1)});
+  } catch (const UserError&) {
+    names.clear();
+  }
+  return names;
+}
+
+void keep_random_subset(std::vector<Candidate>& candidates, std::size_t count, std::uint64_t seed) {
+  const auto key = [&](const Candidate& candidate) { return mix_keys(seed, hash_of(candidate.name)); };
+  std::set<std::uint64_t> keys;
+  for (const Candidate& candidate : candidates) keys.insert(key(candidate));
+  if (count >= keys.size()) return;
+  const std::uint64_t first_dropped = *std::next(keys.begin(), static_cast<std::ptrdiff_t>(count));
+  std::erase_if(candidates, [&](const Candidate& candidate) { return key(candidate) >= first_dropped; });
+}
+
+std::uint64_t fingerprint(const Problem& problem, const FitOptions& options, std::uint64_t key) {
+  const auto add = [&](const auto& values) { key = mix_keys(key, hash_of(values)); };
+  add(std::string(version()));
+  for (const auto& [path, text] : problem.sources.files) add(text);
+  add(fmt::format("{} {}", problem.model.options, problem.choices.instances));
+  for_each_option(options, [&](const char*, const auto& value) {
+    if constexpr (requires { value.has_value(); }) {
+      add(value ? fmt::to_string(*value) : std::string());
+    } else {
+      add(fmt::to_string(value));
+    }
+  });
+  for (const auto& labels : problem.data.labels) std::ranges::for_each(labels, add);
+  for (const Array& array : problem.data.arrays) {
+    add(array.dense);
+    add(array.codes);
+    add(array.missing.holes);
+    std::ranges::for_each(array.missing.present, add);
+    if (!array.sparse) continue;
+    add(array.sparse->offsets);
+    add(array.sparse->columns);
+    add(array.sparse->values);
+  }
+  return key;
+}
+
+std::string encode(const Outcome& outcome) {
+  const nlohmann::json json = {{"status", outcome.status},
+                               {"failure", outcome.failure},
+                               {"figures", outcome.figures},
+                               {"texts", outcome.texts}};
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+/// Nothing if the file is absent or damaged: that fit is then done again.
+std::optional<Outcome> decode(const fs::path& path) {
+  try {
+    const nlohmann::json json = nlohmann::json::parse(std::ifstream(path));
+    Outcome outcome{.status = json.at("status"), .failure = json.at("failure"), .texts = json.at("texts")};
+    for (const auto& [name, values] : json.at("figures").items()) {
+      std::vector<double>& figures = outcome.figures[name];
+      for (const auto& value : values) figures.push_back(value.is_null() ? NAN : value.get<double>());
+    }
+    return outcome;
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+fs::path refuse_earlier_results(const Arguments& arguments, std::vector<std::string> results) {
+  const fs::path folder = arguments.folder;
+  // Without saved runs there is nothing to resume, and these files are somebody else's.
+  std::error_code error;
+  const bool resumes = arguments.if_exists == IfExists::Resume && fs::exists(folder / runs_folder, error);
+  if (resumes || arguments.if_exists == IfExists::Overwrite) return folder;
+  results.emplace_back(runs_folder);
+  for (const std::string& name : results) {
+    if (!fs::exists(folder / name, error)) continue;
+    throw UserError(fmt::format(
+        "{} already exists\n  continue with --resume, replace it with --overwrite, or choose another --out",
+        (folder / name).string()));
+  }
+  return folder;
+}
+
+}  // namespace
+
+std::vector<Candidate> list_candidates(const Arguments& arguments) {
+  std::vector<Variation> variations;
+  for (const std::string& text : arguments.search.vary) {
+    const Variation& variation = variations.emplace_back(parse_variation(text));
+    if (std::ranges::count(variations, variation.name, &Variation::name) > 1)
+      throw UserError(fmt::format("--vary {} is given twice; list its values together", variation.name));
+  }
+  std::vector<Candidate> bases;
+  std::vector<std::set<std::string>> names;
+  for (const std::string& model :
+       arguments.model.empty() ? arguments.search.models : std::vector{arguments.model}) {
+    bases.push_back({model, model, load_sources(model), arguments.settings, arguments.fit});
+    names.push_back(option_names(bases.back().sources, arguments.data));
+  }
+
+  std::vector<Candidate> candidates;
+  std::set<std::string> listed;
+  for (std::size_t model = 0; model < bases.size(); ++model) {
+    // A name that no model has is kept, so that the models refuse it.
+    const auto is_for_others = [&](const std::string& name) {
+      return !names[model].contains(name) &&
+             std::ranges::any_of(names, [&](const auto& others) { return others.contains(name); });
+    };
+    std::vector<Candidate> grid{bases[model]};
+    std::erase_if(grid[0].settings, [&](const auto& setting) { return is_for_others(setting.first); });
+    for (const auto& [name, values] : variations) {
+      if (is_for_others(name)) continue;
+      if (grid.size() * values.size() > most_candidates)
+        throw UserError(fmt::format("--vary makes more than {} combinations", most_candidates));
+      for (const Candidate& partial : std::exchange(grid, {})) {
+        for (const std::string& value : values) set_value(grid.emplace_back(partial), name, value);
+      }
+    }
+    for (Candidate& candidate : grid) {
+      if (listed.insert(candidate.name).second) candidates.push_back(std::move(candidate));
+    }
+  }
+  if (arguments.search.random) keep_random_subset(candidates, *arguments.search.random, arguments.fit.seed);
+  return candidates;
+}
+
+std::string number_field(double value, int digits) {
+  return std::isnan(value) ? "NA" : fmt::format("{:.{}g}", value, digits);
+}
+
+std::string as_tsv(const Rows& rows) {
+  std::string text;
+  for (const auto& row : rows) {
+    for (const std::string& cell : row) text += (cell.empty() ? "" : field(cell)) + '\t';
+    text.back() = '\n';
+  }
+  return text;
+}
+
+std::string as_columns(const Rows& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) text += fmt::format("{:{}}", row[i], widths[i] + 2);
+    text += row.back() + '\n';
+  }
+  return text;
+}
+
+std::uint64_t hash_bytes(std::span<const std::byte> bytes) {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+Search::Search(const Arguments& arguments, const std::vector<std::string>& results)
+    : runs_(fs::path(arguments.folder) / runs_folder),
+      resumes_(arguments.if_exists == IfExists::Resume),
+      folder_(refuse_earlier_results(arguments, results), IfExists::Overwrite) {}
+
+Problem Search::load(const Candidate& candidate, const DataOptions& data) {
+  const std::scoped_lock lock(loading_);
+  return load_problem(candidate.sources, candidate.settings, data, &cache_);
+}
+
+std::vector<Outcome> Search::run_all(std::size_t count, const std::function<Outcome(std::size_t)>& job) {
+  std::vector<Outcome> outcomes(count);
+  std::atomic<std::size_t> next = 0;
+  std::size_t finished = 0;
+  const auto threads = static_cast<std::size_t>(omp_get_max_threads());
+  const auto work = [&](int own_threads) {
+    omp_set_num_threads(own_threads);
+    for (std::size_t index = next++; index < count; index = next++) {
+      try {
+        outcomes[index] = job(index);
+      } catch (const UserError& error) {
+        outcomes[index] = {.failure = error.what(), .is_mistake = true};
+      } catch (const std::exception& error) {
+        outcomes[index] = {.failure = error.what()};
+      }
+      const std::scoped_lock lock(mutex_);
+      if (++finished < count && progress_is_due())
+        print_progress(fmt::format("{} of {} fits", finished, count));
+    }
+  };
+  memory_ = available_memory().bytes;
+  std::int64_t file_bytes = 1;
+  for (const auto& [key, array] : cache_)
+    file_bytes += (4 * std::ssize(array.dense)) + (array.sparse ? 8 * std::ssize(array.sparse->values) : 0);
+  // Each worker holds a copy of the data even while it waits for memory.
+  const auto affordable = static_cast<std::size_t>(std::max<std::int64_t>(1, memory_ / (8 * file_bytes)));
+  const std::size_t worker_count = std::min({threads, count, affordable});
+  std::vector<std::jthread> workers;
+  workers.reserve(worker_count);
+  for (std::size_t worker = 0; worker < worker_count; ++worker)
+    workers.emplace_back(work, static_cast<int>((threads + worker) / worker_count));
+  workers.clear();
+  if (reused_ > 0) print_notice(fmt::format("Took {} of {} fits from the earlier run.\n", reused_, count));
+  reused_ = 0;
+  return outcomes;
+}
+
+Outcome Search::run_once(Problem& problem, const FitOptions& options, std::uint64_t context,
+                         const std::function<Outcome()>& work) {
+  const fs::path file = runs_ / fmt::format("{:016x}.json", fingerprint(problem, options, context));
+  if (auto saved = resumes_ ? decode(file) : std::nullopt) {
+    const std::scoped_lock lock(mutex_);
+    ++reused_;
+    return std::move(*saved);
+  }
+
+  // A second model of the same size scores the fit.
+  const std::int64_t needed =
+      (2 * estimate_memory(problem.model, problem.data, options)) + data_bytes(problem.data);
+  std::unique_lock lock(mutex_);
+  memory_freed_.wait(lock, [&] { return reserved_ == 0 || reserved_ + needed <= memory_; });
+  if (needed > memory_) require_memory(problem, options);
+  reserved_ += needed;
+  lock.unlock();
+  const auto release = [&](const void*) {
+    const std::scoped_lock again(mutex_);
+    reserved_ -= needed;
+    memory_freed_.notify_all();
+  };
+  const std::unique_ptr<const void, decltype(release)> reservation(this, release);
+
+  const Stopwatch watch;
+  Outcome outcome = work();
+  outcome.figures["seconds"] = {watch.seconds()};
+  fs::create_directories(runs_);
+  replace_text(file, encode(outcome));
+  return outcome;
+}
+
+}  // namespace famc
