@@ -63,9 +63,13 @@ class Writer {
     const Node flipped = less(newton * previous, graph_.constant(0));
     const Node gain0 = max(shortfall, 1e-30) +
                        where(less(shortfall, graph_.constant(1e-30)), graph_.constant(X("X_G0", 0.5)), 0);
+    // A point estimate has no variance to put its gradient in units. Its gain is kept to what moves it
+    // about as far as the last step did, or else its steps would grow for as long as the gain took to fall.
+    const Node most_gain =
+        point ? (2 * scale + 0.5 * abs(velocity)) / (abs(newton) + 1e-20) : graph_.constant(X("X_GM", 1));
     const Node gain =
-        assign(shortfall, min(gain0 * where(flipped, 1 - X("X_DN", 0.3) * rate, 1 + X("X_UP", 0.3) * rate),
-                              point ? 1e30 : X("X_GM", 1)));
+        assign(shortfall,
+               min(gain0 * where(flipped, 1 - X("X_DN", 0.3) * rate, 1 + X("X_UP", 0.3) * rate), most_gain));
     const Node keep = where(less(newton * velocity, graph_.constant(0)),
                             X("X_B", 0.8) - X("X_RS", 0.8) * rate, graph_.constant(X("X_B", 0.8)));
     const Node step = keep * velocity + (X("X_R", 0.5) * rate) * gain * newton;
