@@ -30,7 +30,7 @@ statement
 
 axisItem: name (ASSIGN expression)?;
 axes: LBRACKET axisName (COMMA axisName)* RBRACKET;
-axisName: path | ELLIPSIS;
+axisName: MINUS? path | ELLIPSIS;
 annotation: COLON name;
 support: ON name;
 parameters: LPAREN (parameter (COMMA parameter)*)? RPAREN;

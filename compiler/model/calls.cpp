@@ -71,7 +71,10 @@ bool needs_an_owner(const Statement& def) {
     for (const auto& [name, definition] : *definitions) {
       const auto required =
           std::ranges::count_if(definition->parameters, [](const Parameter& p) { return !p.fallback; });
-      if (required == std::ssize(syntax.operands)) suitable.push_back(name);
+      // The library's own helpers are in lower case, and its priors start with an axis.
+      const bool is_offered = definitions == &context.program->own ||
+                              (required > 0 && name[0] < 'a' && !definition->parameters[0].annotation);
+      if (is_offered && required == std::ssize(syntax.operands)) suitable.push_back(name);
     }
   }
   fail(context, call.span,
@@ -217,6 +220,44 @@ Masked run_property(Context& context, const Call& call, const Statement& propert
   return evaluate_number(context, frame.scope, property.values[0]);
 }
 
+Value call_function(Context& context, Scope& scope, const Call& callee, const Expression& call);
+
+/// A sum or product of functions gives each of them the call's arguments.
+Masked call_operator(Context& context, Scope& scope, const Call& callee, const Expression& call) {
+  if (++context.work > limits::expansion_steps || ++context.depth > limits::evaluation_depth)
+    fail(context, callee.span, "this function has too many parts");
+  const auto side = [&](const char* name) {
+    const Argument& part = callee.arguments.at(name);
+    const auto* function = std::get_if<Function>(&part.value);
+    return as_number(context,
+                     function == nullptr ? part.value : call_function(context, scope, *function->call, call),
+                     part.span);
+  };
+  Masked left = side("left");
+  Masked right = side("right");
+  left.node = callee.name == "+" ? left.node + right.node : left.node * right.node;
+  left.masks.merge(right.masks);
+  --context.depth;
+  return left;
+}
+
+Value call_function(Context& context, Scope& scope, const Call& callee, const Expression& call) {
+  if (callee.definition == nullptr) {
+    if (callee.arguments.empty()) return call_builtin(context, scope, callee.name, call);
+    return call_operator(context, scope, callee, call);
+  }
+  if (callee.name != call.name.text && call.operands.size() > callee.definition->parameters.size()) {
+    refuse_held_function(context, call, callee);
+  }
+  Call& bound = context.calls.emplace_back(callee);
+  bound.span = blame(context, call.span);
+  bind_arguments(context, scope, call, bound);
+  // Named arguments alone may be given ahead of the rest, as in `option likelihood = Robust(df = 3)`.
+  const bool only_named = !call.labels.empty() && !call.labels.front().text.empty();
+  if (only_named && first_missing(bound) != nullptr) return Function{&bound};
+  return complete(context, bound, scope.drawing);
+}
+
 }  // namespace
 
 std::optional<Function> find_function(Context& context, const Name& name) {
@@ -241,18 +282,7 @@ std::vector<std::string> function_names(const Context& context) {
 }
 
 Value evaluate_call(Context& context, Scope& scope, const Expression& call) {
-  const Call& callee = *resolve_callee(context, scope, call.name).call;
-  if (callee.definition == nullptr) return call_builtin(context, scope, callee.name, call);
-  if (callee.name != call.name.text && call.operands.size() > callee.definition->parameters.size()) {
-    refuse_held_function(context, call, callee);
-  }
-  Call& bound = context.calls.emplace_back(callee);
-  bound.span = blame(context, call.span);
-  bind_arguments(context, scope, call, bound);
-  // Named arguments alone may be given ahead of the rest, as in `option likelihood = Robust(df = 3)`.
-  const bool only_named = !call.labels.empty() && !call.labels.front().text.empty();
-  if (only_named && first_missing(bound) != nullptr) return Function{&bound};
-  return complete(context, bound, scope.drawing);
+  return call_function(context, scope, *resolve_callee(context, scope, call.name).call, call);
 }
 
 Value expand_prior(Context& context, Scope& scope, const Expression& prior, const Symbol& owner) {

@@ -21,7 +21,7 @@ Value evaluate_call(Context& context, Scope& scope, const Expression& call);
 Value expand_prior(Context& context, Scope& scope, const Expression& prior, const Symbol& owner);
 
 Masked log_density(Context& context, Distribution distribution, const Masked& x);
-/// The `mean` or the `draw`, if the distribution has it.
+/// The `mean`, the `variance` or the `draw`, if the distribution has it.
 std::optional<Masked> evaluate_property(Context& context, Distribution distribution, const std::string& name);
 Support support_of(Distribution distribution);
 

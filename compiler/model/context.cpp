@@ -118,7 +118,11 @@ Masked as_number(Context& context, const Value& value, Span span) {
 }
 
 Axis as_axis(Context& context, const Value& value, Span span) {
-  if (const auto* axis = std::get_if<Axis>(&value)) return *axis;
+  if (const auto* axis = std::get_if<Axis>(&value)) {
+    if (*axis == no_axis)
+      fail(context, span, "other_axis found no axis, so this one can only be summed over");
+    return *axis;
+  }
   fail(context, span, fmt::format("expected an axis, but this is {}", describe(value)));
 }
 

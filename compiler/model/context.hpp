@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/model/generative.hpp"
 #include "compiler/model/masked.hpp"
 #include "compiler/model/model.hpp"
 #include "compiler/model/program.hpp"
@@ -21,7 +22,7 @@ namespace famc::language {
 
 struct Call;
 
-/// A def, a distribution or a built-in function that still lacks arguments.
+/// A def, a distribution or a built-in function that still lacks arguments, or arithmetic on defs.
 struct Function {
   const Call* call = nullptr;
 };
@@ -45,7 +46,7 @@ struct Argument {
 
 struct Call {
   std::string name;
-  const Statement* definition = nullptr;  ///< null for a built-in function
+  const Statement* definition = nullptr;  ///< null for a built-in function, and for an operator
   std::map<std::string, Argument> arguments;
   Span span;
 };
@@ -88,6 +89,9 @@ struct Context {
   const Program* program = nullptr;
   const std::vector<Setting>* settings = nullptr;
   std::set<std::string> observed;  ///< the inputs that may have missing entries
+  std::set<std::string> unbound;
+  Generative* generative = nullptr;
+  bool noisy = false;  ///< noise is a leaf, and not its centre
 
   Model model;
   Diagnostics diagnostics;

@@ -146,9 +146,7 @@ Instances instances_of(const Program& program, const Choices& choices, bool stan
   return instances;
 }
 
-}  // namespace
-
-Model elaborate(const Sources& sources, const Choices& choices) {
+Model expand_twice(const Sources& sources, const Choices& choices, Generative* generative) {
   const Program program = parse_program(sources);
   std::deque<SourceFile> setting_texts;
   const std::vector<Setting> settings = parse_settings(choices, setting_texts);
@@ -158,6 +156,7 @@ Model elaborate(const Sources& sources, const Choices& choices) {
   Context survey;
   survey.program = &program;
   survey.settings = &settings;
+  survey.unbound = {choices.unbound.begin(), choices.unbound.end()};
   const Model draft = expand_program(survey, instances_of(program, choices, true));
   check_settings(survey);
   survey.diagnostics.raise_if_any();
@@ -165,9 +164,21 @@ Model elaborate(const Sources& sources, const Choices& choices) {
   Context context;
   context.program = &program;
   context.settings = &settings;
+  context.unbound = survey.unbound;
+  context.generative = generative;
   for (const Observation& observation : draft.observations)
     context.observed.merge(observed_inputs(draft, observation));
   return expand_program(context, instances_of(program, choices, false));
+}
+
+}  // namespace
+
+Model elaborate(const Sources& sources, const Choices& choices) {
+  return expand_twice(sources, choices, nullptr);
+}
+
+Model elaborate(const Sources& sources, const Choices& choices, Generative& generative) {
+  return expand_twice(sources, choices, &generative);
 }
 
 }  // namespace famc

@@ -40,6 +40,7 @@ Outline outline(const Sources& sources);
 struct Choices {
   std::vector<std::pair<std::string, std::string>> settings;  ///< `--set NAME=VALUE`, in order
   std::map<std::string, std::vector<std::string>> instances;  ///< of each `each` block, in order
+  std::vector<std::string> unbound = {};                      ///< the data for which `given` is 0
 };
 
 Model elaborate(const Sources& sources, const Choices& choices);

@@ -33,10 +33,25 @@ bool is_step(Node node) {
   return (node->op == Op::Equal || node->op == Op::NotEqual) && node->has(Role::Gate);
 }
 
-Masked evaluate_binary(Context& context, Scope& scope, const Expression& expression) {
-  Masked left = evaluate_number(context, scope, expression.operands[0]);
-  Masked right = evaluate_number(context, scope, expression.operands[1]);
-  left.node = arithmetic(expression.name.text, left.node, right.node);
+/// A def that lacks arguments, as a kernel does, or a sum or product of such defs.
+bool is_formula(const Value& value) {
+  const auto* function = std::get_if<Function>(&value);
+  if (function == nullptr) return false;
+  const Call& call = *function->call;
+  return call.definition == nullptr ? !call.arguments.empty() : call.definition->kind == Statement::Kind::Def;
+}
+
+Value evaluate_binary(Context& context, Scope& scope, const Expression& expression) {
+  const std::string& operation = expression.name.text;
+  const Argument first{evaluate(context, scope, expression.operands[0]), expression.operands[0].span};
+  const Argument second{evaluate(context, scope, expression.operands[1]), expression.operands[1].span};
+  if ((operation == "+" || operation == "*") && (is_formula(first.value) || is_formula(second.value))) {
+    return Function{&context.calls.emplace_back(
+        Call{operation, nullptr, {{"left", first}, {"right", second}}, blame(context, expression.span)})};
+  }
+  Masked left = as_number(context, first.value, first.span);
+  Masked right = as_number(context, second.value, second.span);
+  left.node = arithmetic(operation, left.node, right.node);
   left.masks.merge(right.masks);
   if (is_step(left.node)) {
     context.steps.emplace(
@@ -68,10 +83,10 @@ Replacement read_replacement(Context& context, Scope& scope, const Name& axis, c
   const std::string name = graph.axes[result.from].name;
   const Value value = evaluate(context, scope, by);
   const auto* number = std::get_if<Masked>(&value);
-  if (const auto* to = std::get_if<Axis>(&value)) {
-    result.to = *to;
-    if (graph.original(*to) != graph.original(result.from)) {
-      fail(context, by.span, fmt::format("'{}' is not a copy of '{}'", graph.axes[*to].name, name),
+  if (std::holds_alternative<Axis>(value)) {
+    result.to = as_axis(context, value, by.span);
+    if (graph.original(result.to) != graph.original(result.from)) {
+      fail(context, by.span, fmt::format("'{}' is not a copy of '{}'", graph.axes[result.to].name, name),
            fmt::format("declare a copy with axis {0}2 = {0}", axis.text));
     }
   } else if (number != nullptr && number->node->op == Op::Leaf &&

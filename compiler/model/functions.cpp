@@ -57,6 +57,7 @@ struct Site {
 
   Value value(std::size_t i) const { return evaluate(context, scope, call.operands[i]); }
   Masked number(std::size_t i) const { return evaluate_number(context, scope, call.operands[i]); }
+  Axis axis(std::size_t i) const { return as_axis(context, value(i), call.operands[i].span); }
 
   void expect(std::string_view parameters) const {
     const auto count =
@@ -129,7 +130,7 @@ Value call_reduction(const Site& site) {
       fail(site.context, operands[i].span, fmt::format("expected an axis, but this is {}", describe(axis)),
            fmt::format("the axis comes first: {}(axis, value)", site.name));
     }
-    over = over | Axes{std::get<Axis>(axis)};
+    if (std::get<Axis>(axis) != no_axis) over = over | Axes{std::get<Axis>(axis)};
   }
   const Masked operand = site.number(operands.size() - 1);
   if (site.name == "sum") return masked_sum(over, operand);
@@ -159,33 +160,108 @@ Value call_log_density(const Site& site) {
   return log_density(site.context, distribution, site.number(1));
 }
 
+Value call_variance(const Site& site) {
+  site.expect("distribution");
+  return site.property(site.value(0));
+}
+
 Value call_draw(const Site& site) {
   site.expect_draw();
   site.expect("distribution");
   return site.property(site.value(0));
 }
 
-/// A draw gives a latent its typical value, so each noise stands at its centre. For gamma that is the mean,
-/// which is the mode on the log scale: the median of a vague shape is 1e-30.
+/// A draw gives a latent its typical value, and for that each noise stands at its centre. For gamma that is
+/// the mean, which is the mode on the log scale: the median of a vague shape is 1e-30.
 Value call_noise(const Site& site) {
+  static const std::map<std::string, std::pair<Noise::Kind, const char*>> kinds = {
+      {"uniform", {Noise::Kind::Uniform, ""}},
+      {"normal", {Noise::Kind::Normal, ""}},
+      {"gamma", {Noise::Kind::Gamma, "shape"}},
+      {"poisson", {Noise::Kind::Poisson, "rate"}},
+      {"binomial", {Noise::Kind::Binomial, "trials, prob"}}};
   site.expect_draw();
-  if (site.name == "gamma" || site.name == "poisson") {
-    site.expect(site.name == "gamma" ? "shape" : "rate");
-    return site.number(0);
+  const auto [kind, parameters] = kinds.at(site.name);
+  site.expect(parameters);
+  Graph& graph = site.context.graph();
+  Noise noise{kind, {}};
+  Node centre = graph.constant(kind == Noise::Kind::Uniform ? 0.5 : 0);
+  for (std::size_t i = 0; i < site.call.operands.size(); ++i) {
+    const Node argument = noise.arguments.emplace_back(site.number(i).node);
+    centre = i == 0 ? argument : centre * argument;
   }
-  site.expect("");
-  return Masked{site.context.graph().constant(site.name == "uniform" ? 0.5 : 0), {}};
+  if (!site.context.noisy) return Masked{centre, {}};
+  const Node leaf = graph.add_tensor({.name = site.name, .role = Role::Noise, .axes = centre->axes.list()});
+  site.context.generative->noises[leaf] = std::move(noise);
+  return Masked{leaf, {}};
+}
+
+Value call_given(const Site& site) {
+  site.expect("data");
+  const std::vector<Node> nodes = reachable({site.number(0).node});
+  const bool lacking = std::ranges::any_of(site.context.model.inputs, [&](const Input& input) {
+    return site.context.unbound.contains(input.name) && std::ranges::count(nodes, input.values) > 0;
+  });
+  return Masked{site.context.graph().constant(lacking ? 0 : 1), {}};
+}
+
+Value call_position(const Site& site) {
+  site.expect("axis");
+  const Value axis = site.value(0);
+  Graph& graph = site.context.graph();
+  if (const auto* found = std::get_if<Axis>(&axis); found != nullptr && *found == no_axis)
+    return Masked{graph.constant(0), {}};
+  return Masked{graph.position(site.axis(0)), {}};
+}
+
+Value call_other_axis(const Site& site) {
+  site.expect("axis, value");
+  const Axis axis = site.axis(0);
+  const Axes axes = site.number(1).node->axes;
+  if (!axes.has(axis) || axes.size() > 2) {
+    const Graph& graph = site.context.graph();
+    fail(site.context, site.call.operands[1].span,
+         fmt::format("expected a value along '{}' and at most one other axis, but this has {}",
+                     graph.axes[axis].name, bracketed(graph, axes.list())));
+  }
+  return axes.size() == 1 ? no_axis : *(axes - Axes{axis}).begin();
+}
+
+Value call_inverse_cholesky(const Site& site) {
+  site.expect("rows, columns, matrix");
+  const Axis rows = site.axis(0);
+  const Axis columns = site.axis(1);
+  const Masked matrix = site.number(2);
+  const Graph& graph = site.context.graph();
+  if (rows == columns || graph.original(rows) != graph.original(columns) ||
+      !matrix.node->axes.covers({rows, columns})) {
+    fail(site.context, site.call.span, "the matrix must vary along an axis of rows and a copy of it",
+         "declare the copy as in axis columns = rows");
+  }
+  return Masked{inverse_cholesky(fill_missing(matrix, 0), rows, columns), {}};
 }
 
 using Handler = Value (*)(const Site&);
 
 const std::map<std::string, Handler>& handlers() {
   static const std::map<std::string, Handler> table = [] {
-    std::map<std::string, Handler> all = {
-        {"where", call_where},  {"sum", call_reduction}, {"mean", call_reduction},
-        {"sd", call_reduction}, {"seen", call_seen},     {"log_density", call_log_density},
-        {"draw", call_draw},    {"uniform", call_noise}, {"normal", call_noise},
-        {"gamma", call_noise},  {"poisson", call_noise}};
+    std::map<std::string, Handler> all = {{"where", call_where},
+                                          {"sum", call_reduction},
+                                          {"mean", call_reduction},
+                                          {"sd", call_reduction},
+                                          {"seen", call_seen},
+                                          {"log_density", call_log_density},
+                                          {"draw", call_draw},
+                                          {"uniform", call_noise},
+                                          {"normal", call_noise},
+                                          {"gamma", call_noise},
+                                          {"poisson", call_noise},
+                                          {"binomial", call_noise},
+                                          {"variance", call_variance},
+                                          {"given", call_given},
+                                          {"position", call_position},
+                                          {"other_axis", call_other_axis},
+                                          {"inverse_cholesky", call_inverse_cholesky}};
     all["posterior_mean"] = call_posterior_mean;
     for (const auto& entry : elementwise()) all[entry.first] = call_elementwise;
     return all;

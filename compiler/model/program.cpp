@@ -57,12 +57,12 @@ void check_parameters(const Statement& definition, Diagnostics& diagnostics) {
 }
 
 void check_def(const Statement& def, Diagnostics& diagnostics) {
-  check_placement(
-      def.body,
-      {"inside a def",
-       {Kind::Let, Kind::Latent, Kind::Param, Kind::Guide, Kind::Init, Kind::Target, Kind::Return},
-       "a def may hold let, latent, param, guide, init and target, and ends with return"},
-      diagnostics);
+  check_placement(def.body,
+                  {"inside a def",
+                   {Kind::Axis, Kind::Let, Kind::Latent, Kind::Param, Kind::Guide, Kind::Init, Kind::Target,
+                    Kind::Return},
+                   "a def may hold axis, let, latent, param, guide, init and target, and ends with return"},
+                  diagnostics);
   const auto first_return = std::ranges::find(def.body, Kind::Return, &Statement::kind);
   if (first_return == def.body.end()) {
     diagnostics.add(
@@ -73,7 +73,8 @@ void check_def(const Statement& def, Diagnostics& diagnostics) {
 }
 
 void check_distribution(const Statement& distribution, Diagnostics& diagnostics) {
-  const std::string hint = "a distribution holds let, log_density(x) = ..., mean = ... and draw = ...";
+  const std::string hint =
+      "a distribution holds let, log_density(x) = ..., mean = ..., variance = ... and draw = ...";
   check_placement(distribution.body, {"inside a distribution", {Kind::Let, Kind::Property}, hint},
                   diagnostics);
   if (const auto& support = distribution.annotation; support && !support_named(support->text)) {
@@ -86,7 +87,8 @@ void check_distribution(const Statement& distribution, Diagnostics& diagnostics)
     const Name& name = property.name;
     const bool legal = name.text == "log_density"
                            ? property.parameters.size() == 1
-                           : (name.text == "mean" || name.text == "draw") && property.parameters.empty();
+                           : (name.text == "mean" || name.text == "variance" || name.text == "draw") &&
+                                 property.parameters.empty();
     if (!legal) {
       diagnostics.add({name.span, fmt::format("a distribution has no '{}' of this form", name.text), {hint}});
     } else if (find_property(distribution, name.text) != &property) {

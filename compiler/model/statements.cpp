@@ -39,15 +39,18 @@ void execute_axis(Context& context, Scope& scope, const Statement& statement) {
   Symbol& symbol = declare(context, scope, statement.name);
   Graph& graph = context.graph();
   if (statement.values.empty()) {
+    if (!scope.definition.empty())
+      fail(context, statement.name.span, "an axis inside a def needs a size", "write axis NAME = NUMBER");
     symbol.value = graph.add_axis(symbol.path);
     return;
   }
   if (const Value written = evaluate(context, scope, statement.values[0]);
       std::holds_alternative<Axis>(written)) {
-    symbol.value = graph.copy_axis(std::get<Axis>(written), symbol.path);
+    symbol.value = graph.copy_axis(as_axis(context, written, statement.values[0].span), symbol.path);
     return;
   }
-  const Expression& expression = chosen_value(context, symbol, statement);
+  const bool in_def = !scope.definition.empty();
+  const Expression& expression = in_def ? statement.values[0] : chosen_value(context, symbol, statement);
   const Node size = evaluate_number(context, scope, expression).node;
   if (size->op != Op::Constant || !allows(Support::Count, size->value) || size->value < 1 ||
       size->value > limits::axis_size) {
@@ -56,7 +59,7 @@ void execute_axis(Context& context, Scope& scope, const Statement& statement) {
                      limits::axis_size));
   }
   symbol.value = graph.add_axis(symbol.path, static_cast<std::int64_t>(size->value));
-  context.model.options[symbol.path] = fmt::format("{:.0f}", size->value);
+  if (!in_def) context.model.options[symbol.path] = fmt::format("{:.0f}", size->value);
 }
 
 Node add_leaf(Graph& graph, std::string name, Role role, std::vector<Axis> axes, int source = -1) {
@@ -177,6 +180,12 @@ std::vector<Axis> declared_axes(Context& context, Scope& scope, const Statement&
       if (!scope.owner_axes)
         fail(context, name.span, "'...' may stand only in a def that follows '~'", "name the axes");
       added = *scope.owner_axes;
+    } else if (name.text.starts_with('-')) {
+      if (std::erase(axes, resolve_axis(context, scope, {name.text.substr(1), name.span})) == 0) {
+        fail(context, name.span,
+             fmt::format("'{}' is not among the axes before it, so it cannot be left out",
+                         name.text.substr(1)));
+      }
     } else {
       added = {resolve_axis(context, scope, name)};
       if (named.has(added[0])) {

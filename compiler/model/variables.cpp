@@ -94,6 +94,13 @@ Node checked_property(Context& context, Distribution distribution, const std::st
   return value->node;
 }
 
+Node noisy_draw(Context& context, Distribution distribution, const Symbol& owner) {
+  context.noisy = true;
+  const Node draw = checked_property(context, distribution, "draw", owner);
+  context.noisy = false;
+  return draw;
+}
+
 [[noreturn]] void refuse_after_tilde(Context& context, const Value& value, const Statement& statement) {
   fail(context, statement.values[0].span,
        fmt::format("expected a distribution, but this is {}", describe(value)),
@@ -158,8 +165,11 @@ void execute_latent(Context& context, Scope& scope, const Statement& statement) 
     throw;
   }
   symbol.evaluating = false;
+  // A def may switch a term off by returning 0.
+  const bool is_call = statement.values[0].kind == Expression::Kind::Call;
   if (const auto* value = std::get_if<Masked>(&prior);
-      value != nullptr && context.model.variables.size() > variables_before) {
+      value != nullptr &&
+      (context.model.variables.size() > variables_before || (is_call && value->node->is(0)))) {
     check_axes(context, value->node, span, "the prior's value", symbol);
     publish(context, symbol, *value);
     return;
@@ -167,8 +177,13 @@ void execute_latent(Context& context, Scope& scope, const Statement& statement) 
   if (!std::holds_alternative<Distribution>(prior)) refuse_after_tilde(context, prior, statement);
   const auto distribution = std::get<Distribution>(prior);
   check_arguments(context, distribution, symbol);
+  const auto add = [&](Variable variable) {
+    if (context.generative != nullptr)
+      context.generative->variable_draws[variable.base] = noisy_draw(context, distribution, symbol);
+    add_variable(context, symbol, std::move(variable));
+  };
   if (is_spike_slab(distribution)) {
-    add_variable(context, symbol, make_spike_slab(context, symbol, *distribution.call));
+    add(make_spike_slab(context, symbol, *distribution.call));
     return;
   }
   const Support support = support_of(distribution);
@@ -185,7 +200,7 @@ void execute_latent(Context& context, Scope& scope, const Statement& statement) 
     const Node typical = checked_property(context, distribution, property, symbol);
     if (typical && may_lie_inside(support, typical)) variable.typical = typical;
   }
-  add_variable(context, symbol, std::move(variable));
+  add(std::move(variable));
 }
 
 void execute_param(Context& context, Scope& scope, const Statement& statement) {
@@ -263,6 +278,11 @@ void execute_observe(Context& context, Scope& scope, const Statement& statement)
   observation.mean = checked_property(context, distribution, "mean", symbol);
   if (statement.values.size() > 1)
     observation.weight = read_weight(context, scope, statement.values[1], symbol);
+  if (context.generative != nullptr) {
+    context.generative->observation_draws.push_back(noisy_draw(context, distribution, symbol));
+    context.generative->observation_variances.push_back(
+        checked_property(context, distribution, "variance", symbol));
+  }
   context.model.observations.push_back(std::move(observation));
 }
 

@@ -18,9 +18,11 @@ Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::st
 Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
                      const DataOptions& options, ReadCache* cache) {
   const Outline shape = outline(sources);
-  ResolvedNames names = resolve_names(shape, options);
+  const ResolvedNames names = resolve_names(shape, options);
   Problem problem{.sources = std::move(sources),
-                  .choices = {.settings = std::move(settings), .instances = std::move(names.instances)}};
+                  .choices = {.settings = std::move(settings),
+                              .instances = names.instances,
+                              .unbound = unbound_inputs(shape, names)}};
   problem.model = elaborate(problem.sources, problem.choices);
   if (!shape.blocks.empty() && problem.model.observations.empty()) {
     throw UserError(fmt::format("the model needs at least one {}\n  add --data NAME=PATH for each",

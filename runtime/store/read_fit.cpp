@@ -74,6 +74,7 @@ void read_model(const Group& group, Problem& problem) {
   for (auto& file : read_pairs(group.getGroup("sources"))) problem.sources.files.insert(std::move(file));
   expect(problem.sources.files.contains(problem.sources.main), group);
   problem.choices.settings = read_pairs(group.getGroup("settings"));
+  problem.choices.unbound = list<std::string>(group, "unbound");
   const Group instances = group.getGroup("instances");
   for (const std::string& block : instances.listObjectNames()) {
     problem.choices.instances[block] = list<std::string>(instances, block);

@@ -64,7 +64,7 @@ bool same_entries(const Array& a, const Array& b) {
 void list_problem_changes(const Problem& before, const Problem& now, std::vector<std::string>& obstacles) {
   if (contents(before.sources) != contents(now.sources))
     obstacles.emplace_back("the model's text has changed");
-  if (before.choices.instances != now.choices.instances) {
+  if (before.choices.instances != now.choices.instances || before.choices.unbound != now.choices.unbound) {
     obstacles.emplace_back("the names given to --data, or their order, have changed");
   }
   list_changes(before.model.options, now.model.options, obstacles);

@@ -66,6 +66,7 @@ void write_model(Group group, const Problem& problem) {
   put_pairs(group, "sources", problem.sources.files);
   put_pairs(group, "settings", problem.choices.settings);
   put_pairs(group, "options", problem.model.options);
+  if (!problem.choices.unbound.empty()) group.createDataSet("unbound", problem.choices.unbound);
   Group instances = group.createGroup("instances");
   for (const auto& [block, names] : problem.choices.instances) instances.createDataSet(block, names);
 }

@@ -152,4 +152,17 @@ ResolvedNames resolve_names(const Outline& outline, const DataOptions& options) 
   return resolver.result();
 }
 
+std::vector<std::string> unbound_inputs(const Outline& outline, const ResolvedNames& names) {
+  Names all = outline.data;
+  for (const Outline::Block& block : outline.blocks) {
+    for (const std::string& instance : names.instances.at(block.name)) {
+      for (const std::string& data : block.data) all.push_back(instance + "." + data);
+    }
+  }
+  std::erase_if(all, [&](const std::string& name) {
+    return std::ranges::count(names.bindings, name, &Binding::input) > 0;
+  });
+  return all;
+}
+
 }  // namespace famc

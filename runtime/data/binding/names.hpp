@@ -26,4 +26,7 @@ struct ResolvedNames {
 
 ResolvedNames resolve_names(const Outline& outline, const DataOptions& options);
 
+/// The full names of the data that nothing is bound to.
+std::vector<std::string> unbound_inputs(const Outline& outline, const ResolvedNames& names);
+
 }  // namespace famc
