@@ -22,6 +22,8 @@ struct Words {
   std::string config;
   std::vector<std::string> data;
   std::vector<std::string> settings;
+  std::vector<std::string> sizes;
+  std::vector<std::string> fixed;
   std::string device = "auto";
   std::string statistic = "mean";
   std::string stage;
@@ -161,6 +163,39 @@ void add_reading(CLI::App& command, Arguments& arguments, const char* what) {
   add_threads(command, arguments);
 }
 
+void add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* type,
+              const char* help) {
+  command.add_option(name, values, help)->option_text(type)->allow_extra_args(false);
+}
+
+void add_prediction(CLI::App& command, Arguments& arguments, Words& words) {
+  command
+      .add_option("--stat", words.statistic, "The sd of observed data includes their noise. Default: mean")
+      ->check(CLI::IsMember({"mean", "sd"}))
+      ->option_text("mean|sd");
+  add_list(command, "--data", words.data, "NAME=PATH", "New samples to place, or just their covariates");
+  add_list(command, "--transpose", arguments.data.transposes, "NAME", "As in fit");
+  add_list(command, "--drop-incomplete", arguments.data.drop_incomplete, "AXIS", "As in fit");
+  command
+      .add_option("--along", arguments.new_axis, "The new samples' axis. Default: the observed data's first")
+      ->type_name("AXIS");
+}
+
+void add_simulation(CLI::App& command, Arguments& arguments, Words& words) {
+  command.add_option("model", arguments.model, "A .fam file, or a name from 'famc models'")
+      ->required()
+      ->type_name("");
+  add_list(command, "--size", words.sizes, "AXIS=N", "Size an axis; VIEW.AXIS also makes that view");
+  add_list(command, "--set", words.settings, "NAME=VALUE", "Change one of the model's options");
+  add_list(command, "--fix", words.fixed, "NAME=NUMBER", "Give a variable this value in place of a draw");
+  add_list(command, "--data", words.data, "NAME=PATH", "Bind an input that is not observed, such as times");
+  add_list(command, "--transpose", arguments.data.transposes, "NAME", "As in fit");
+  command.add_option("--out", arguments.folder, "The folder for the tables")->required()->type_name("DIR");
+  command.add_flag("--overwrite", words.overwrite, "Replace the tables in DIR");
+  command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());
+  add_threads(command, arguments);
+}
+
 void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
   const auto add = [&](Command which, const char* name, const char* purpose,
                        const char* example) -> CLI::App& {
@@ -191,7 +226,12 @@ void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
   CLI::App& predict =
       add(Command::Predict, "predict", "Print the predictive mean of observed data, missing entries too",
           "results drugs.y > imputed.tsv");
-  add_reading(predict, arguments, "Observed data");
+  add_reading(predict, arguments, "Observed data or, with --data, also a latent or let");
+  add_prediction(predict, arguments, words);
+
+  add_simulation(add(Command::Simulate, "simulate", "Draw data, and the true latents, from a model",
+                     "mofa --size sample=200 --size rna.feature=500 --set factor=4 --out simulated"),
+                 arguments, words);
 
   CLI::App& explain = add(Command::Explain, "explain", "Say how each term is computed, and what a step costs",
                           "cellij --data rna=cells.h5ad --emit kernels");
@@ -296,6 +336,8 @@ void resolve(const Words& words, Arguments& arguments) {
   }
   arguments.data.bindings = split_pairs(words.data, "--data", "PATH");
   arguments.settings = split_pairs(words.settings, "--set", "VALUE");
+  arguments.sizes = split_pairs(words.sizes, "--size", "N");
+  arguments.fixed = split_pairs(words.fixed, "--fix", "NUMBER");
   if (words.resume) arguments.if_exists = IfExists::Resume;
   if (words.overwrite) arguments.if_exists = IfExists::Overwrite;
   if (words.statistic == "sd") arguments.statistic = Statistic::Sd;

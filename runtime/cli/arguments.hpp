@@ -13,7 +13,18 @@
 
 namespace famc {
 
-enum class Command : std::uint8_t { Check, Fit, Export, Predict, Explain, Compare, Network, Score, Models };
+enum class Command : std::uint8_t {
+  Check,
+  Fit,
+  Export,
+  Predict,
+  Simulate,
+  Explain,
+  Compare,
+  Network,
+  Score,
+  Models
+};
 
 /// Of `compare` and `network`.
 struct SearchOptions {
@@ -51,6 +62,9 @@ struct Arguments {
   std::optional<int> threads;
   std::string name;  ///< what to export or predict
   Statistic statistic = Statistic::Mean;
+  std::vector<std::pair<std::string, std::string>> sizes;  ///< of `simulate`
+  std::vector<std::pair<std::string, std::string>> fixed;
+  std::string new_axis;  ///< of `predict`
   bool exact_labels = false;
   Stage stage = Stage::Words;
   SearchOptions search;

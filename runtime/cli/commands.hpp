@@ -13,6 +13,7 @@ void run_check(const Arguments& arguments);
 int run_fit(const Arguments& arguments);
 void run_export(const Arguments& arguments);
 void run_predict(const Arguments& arguments);
+void run_simulate(const Arguments& arguments);
 void run_explain(const Arguments& arguments);
 int run_compare(const Arguments& arguments);
 void run_network(const Arguments& arguments);

@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "compiler/error.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/table.hpp"
+#include "runtime/predict/place.hpp"
 #include "runtime/store/saved_fit.hpp"
 #include "runtime/system/limits.hpp"
 
@@ -33,7 +36,9 @@ const Named& find_named(const std::vector<Named>& things, const std::string& nam
   throw UserError(fault + (names.empty() ? "" : "; it has:") + names);
 }
 
-void print_summary(SavedFit& saved, const std::string& name, const Request& request, bool exact_labels) {
+/// With a `noise`, the summary is an sd, and the mean of that variance is added to its square.
+void print_summary(SavedFit& saved, const std::string& name, const Request& request, bool exact_labels,
+                   Node noise = {}) {
   Problem& problem = saved.problem;
   const Graph& graph = *problem.model.graph;
   const double bytes = graph.volume(Axes(request.axes)) * sizeof(float);
@@ -51,8 +56,32 @@ void print_summary(SavedFit& saved, const std::string& name, const Request& requ
         "--exact-labels leaves it out\n",
         *formula));
   }
-  const auto values = summarise(problem.model, problem.data, saved.fit.posterior, {request});
+  std::vector<Request> requests{request};
+  if (noise) requests.push_back({noise, request.axes});
+  auto values = summarise(problem.model, problem.data, saved.fit.posterior, requests);
+  for (std::size_t i = 0; noise && i < values[0].size(); ++i)
+    values[0][i] = std::hypot(values[0][i], std::sqrt(std::max(values[1][i], 0.0F)));
   print_table(name, axes, values.front(), exact_labels);
+}
+
+/// Makes the fit that of the new samples, if there are any. Returns each observation's variance.
+std::vector<Node> prepare_prediction(SavedFit& saved, const Arguments& arguments) {
+  Problem& problem = saved.problem;
+  if (arguments.data.bindings.empty()) {
+    Generative generative;
+    problem.model = elaborate(problem.sources, problem.choices, generative);
+    set_axis_sizes(problem.model, problem.data);
+    return generative.observation_variances;
+  }
+  Placement placement = place(problem, saved.fit.posterior, arguments.data, arguments.new_axis);
+  print_notice(describe_inputs(placement.problem.inputs));
+  if (placement.fit.status == Status::Diverged)
+    throw std::runtime_error("the new samples could not be placed: " + placement.fit.failure);
+  if (placement.fit.status != Status::Converged)
+    print_notice("warning: the new samples have not converged\n");
+  problem = std::move(placement.problem);
+  saved.fit = std::move(placement.fit);
+  return placement.variances;
 }
 
 }  // namespace
@@ -66,19 +95,30 @@ void run_export(const Arguments& arguments) {
 
 void run_predict(const Arguments& arguments) {
   SavedFit saved = open_fit(arguments);
+  const std::vector<Node> variances = prepare_prediction(saved, arguments);
   const std::vector<Observation>& observations = saved.problem.model.observations;
+  const std::vector<Quantity>& quantities = saved.problem.model.quantities;
+  const auto quantity = std::ranges::find(quantities, arguments.name, &Quantity::name);
+  if (!arguments.data.bindings.empty() && quantity != quantities.end() &&
+      std::ranges::count(observations, arguments.name, &Observation::name) == 0) {
+    print_summary(saved, quantity->name, {quantity->value, quantity->axes, arguments.statistic},
+                  arguments.exact_labels);
+    return;
+  }
   // The name that was given to --data stands for that instance's observed data.
   const auto in_instance = [&](const Observation& one) { return one.name.starts_with(arguments.name + "."); };
   const Observation& observation = std::ranges::count_if(observations, in_instance) == 1
                                        ? *std::ranges::find_if(observations, in_instance)
                                        : find_named(observations, arguments.name, "predict");
-  if (!observation.mean) {
+  const bool spread = arguments.statistic == Statistic::Sd;
+  const Node noise = spread ? variances[&observation - observations.data()] : Node();
+  if (!observation.mean || (spread && !noise)) {
     throw UserError(
-        fmt::format("{}: error: the distribution of '{}' declares no mean, so it cannot be predicted",
-                    observation.place, observation.name));
+        fmt::format("{}: error: the distribution of '{}' declares no {}, so it cannot be predicted",
+                    observation.place, observation.name, observation.mean ? "variance" : "mean"));
   }
-  print_summary(saved, observation.name, {observation.mean, observation.axes, Statistic::Mean},
-                arguments.exact_labels);
+  print_summary(saved, observation.name, {observation.mean, observation.axes, arguments.statistic},
+                arguments.exact_labels, noise);
 }
 
 }  // namespace famc

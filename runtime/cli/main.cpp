@@ -24,6 +24,7 @@ int dispatch(const Arguments& arguments) {
     case Command::Check: run_check(arguments); break;
     case Command::Export: run_export(arguments); break;
     case Command::Predict: run_predict(arguments); break;
+    case Command::Simulate: run_simulate(arguments); break;
     case Command::Explain: run_explain(arguments); break;
     case Command::Compare: return run_compare(arguments);
     case Command::Network: run_network(arguments); break;

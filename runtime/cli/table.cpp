@@ -7,8 +7,6 @@
 #include <array>
 #include <cmath>
 
-#include "runtime/cli/console.hpp"
-
 namespace famc {
 
 namespace {
@@ -44,7 +42,7 @@ struct Lines {
   }
 };
 
-void print_lines(const Lines& lines, const std::vector<float>& values) {
+void print_lines(const Lines& lines, const std::vector<float>& values, const Sink& sink) {
   if (values.empty()) return;
   const std::size_t count = values.size() / lines.width;
   const std::size_t lines_a_block = std::max<std::size_t>(1, 65536 / lines.width);
@@ -59,7 +57,7 @@ void print_lines(const Lines& lines, const std::vector<float>& values) {
       for (std::size_t line = begin; line < end; ++line) lines.append(text, line, values);
       blocks[block] = std::move(text);
     }
-    for (const std::string& block : blocks) print_result(block);
+    for (const std::string& block : blocks) sink(block);
   }
 }
 
@@ -86,7 +84,7 @@ std::string field(const std::string& label, bool exact) {
 }
 
 void print_table(const std::string& name, const std::vector<TableAxis>& axes,
-                 const std::vector<float>& values, bool exact_labels) {
+                 const std::vector<float>& values, bool exact_labels, const Sink& sink) {
   Lines lines;
   std::string header;
   for (const TableAxis& axis : axes) {
@@ -101,8 +99,8 @@ void print_table(const std::string& name, const std::vector<TableAxis>& axes,
     lines.width = lines.keys[1].size();
     lines.keys.pop_back();
   }
-  if (!axes.empty()) print_result(header + '\n');
-  print_lines(lines, values);
+  if (!axes.empty()) sink(header + '\n');
+  print_lines(lines, values, sink);
 }
 
 }  // namespace famc

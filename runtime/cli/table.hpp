@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
+
+#include "runtime/cli/console.hpp"
 
 namespace famc {
 
@@ -16,8 +19,10 @@ bool looks_like_formula(const std::string& label);
 /// A label as a field of a TSV: quoted if need be and, unless `exact`, with an apostrophe before a formula.
 std::string field(const std::string& label, bool exact = false);
 
+using Sink = std::function<void(std::string_view)>;
+
 /// Prints row-major `values` as TSV: a bare number, a column, a matrix or, from three axes, a long table.
 void print_table(const std::string& name, const std::vector<TableAxis>& axes,
-                 const std::vector<float>& values, bool exact_labels);
+                 const std::vector<float>& values, bool exact_labels, const Sink& sink = print_result);
 
 }  // namespace famc

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "compiler/error.hpp"
+#include "runtime/svi/held.hpp"
 #include "runtime/svi/pace.hpp"
 #include "runtime/svi/starts.hpp"
 #include "runtime/svi/trainer.hpp"
@@ -64,10 +65,23 @@ constexpr std::array<std::pair<const char*, double Position::*>, 9> position_fie
 
 std::string state_key(std::size_t index) { return fmt::format("state{}", index); }
 
+/// The share of the variables' entries that `held` leaves free.
+double moving_share(const Model& model, const Posterior& held) {
+  double moving = 1;
+  double all = 1;
+  for (std::size_t i = 0; i < held.size(); ++i) {
+    const double entries = model.graph->volume(Axes(model.variables[i].axes));
+    all += entries;
+    if (held[i].location.empty()) moving += entries;
+  }
+  return moving / all;
+}
+
 class Optimisation {
  public:
-  Optimisation(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks)
-      : model_(model), data_(data), options_(options), hooks_(hooks) {}
+  Optimisation(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks,
+               Posterior given = {})
+      : model_(model), data_(data), options_(options), hooks_(hooks), given_(std::move(given)) {}
 
   Fit run(const Fit* previous) {
     if (previous != nullptr) {
@@ -93,11 +107,17 @@ class Optimisation {
     trainer_.reset();
     trainer_ = std::make_unique<Trainer>(model_, data_, options_, at_.unexpanded == 0);
     pace_ = choose_pace(model_, trainer_->plan().step_cost.time);
+    if (!given_.empty()) pace_.tolerance *= moving_share(model_, given_);
   }
 
   void begin(double attempt) {
     const Stopwatch watch(fit_.start_seconds);
-    const Start start = make_start(model_, data_, options_.seed, static_cast<int>(attempt));
+    Start start = make_start(model_, data_, options_.seed, static_cast<int>(attempt));
+    for (int i = 0; i < std::ssize(given_); ++i) {
+      if (given_[i].location.empty()) continue;
+      start.posterior[i] = given_[i];
+      start.informed.push_back(i);
+    }
     held_.assign(start.informed.begin(), start.informed.end());
     trainer_->start_from(start.posterior);
     fit_.steps = 0;
@@ -135,8 +155,9 @@ class Optimisation {
 
   void step() {
     const Stopwatch watch(fit_.optimise_seconds);
-    trainer_->step(fit_.steps, rate(), static_cast<std::int64_t>(++at_.age),
-                   static_cast<double>(fit_.steps) < held_steps ? held_ : std::vector<float>());
+    trainer_->step(
+        fit_.steps, rate(), static_cast<std::int64_t>(++at_.age),
+        static_cast<double>(fit_.steps) < held_steps || !given_.empty() ? held_ : std::vector<float>());
     ++fit_.steps;
   }
 
@@ -223,6 +244,7 @@ class Optimisation {
   const Dataset& data_;
   const FitOptions& options_;
   const FitHooks& hooks_;
+  Posterior given_;  ///< of the variables that never move
   std::unique_ptr<Trainer> trainer_;
   Pace pace_;
   Position at_;
@@ -235,6 +257,10 @@ class Optimisation {
 Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks,
         const Fit* resume) {
   return Optimisation(model, data, options, hooks).run(resume);
+}
+
+Fit fit_the_rest(Model& model, const Dataset& data, const FitOptions& options, const Posterior& held) {
+  return Optimisation(model, data, options, {}, held).run(nullptr);
 }
 
 std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options) {

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bound.hpp"
@@ -133,10 +134,43 @@ InputReport report_on(const BoundInput& bound, const Array& array, const AxisLab
   return report;
 }
 
+/// Known labels take part in orientation and alignment as observed data would, ahead of all others.
+std::deque<Input> claim_known_labels(std::vector<BoundInput>& inputs, const Graph& graph,
+                                     const AxisLabels& known) {
+  std::deque<Input> stand_ins;
+  for (Axis axis = 0; axis < std::ssize(known); ++axis) {
+    const auto carrier = std::ranges::find_if(inputs, [&](const BoundInput& bound) {
+      return std::ranges::count(bound.array.dimensions, known[axis], &Dimension::labels) > 0;
+    });
+    if (known[axis].empty() || graph.original(axis) != axis || inputs.empty()) continue;
+    BoundInput claim{
+        .input = &stand_ins.emplace_back(Input{.axes = {axis}, .seen = inputs.back().input->values}),
+        .name = "the fit",
+        .source = graph.axes[axis].name,
+        .axes = {axis}};
+    claim.array.dimensions = {labelled_dimension("label", known[axis])};
+    // The very same list aligns by position, as parts of one file do, even where labels repeat.
+    if (carrier != inputs.end()) claim.array.path = carrier->array.path;
+    inputs.insert(inputs.begin(), std::move(claim));
+  }
+  return stand_ins;
+}
+
+void drop_unknown_labels(std::vector<BoundInput>& inputs, AxisLabels& labels, const AxisLabels& known) {
+  for (BoundInput& bound : inputs) {
+    for (std::size_t side = 0; side < bound.axes.size() && !known.empty(); ++side) {
+      const std::vector<std::string>& kept = known[bound.axes[side]];
+      if (kept.empty()) continue;
+      labels[bound.axes[side]] = kept;
+      std::ranges::replace_if(bound.places[side], [&](auto place) { return place >= std::ssize(kept); }, -1);
+    }
+  }
+}
+
 }  // namespace
 
 void bind_data(Problem& problem, const std::vector<Binding>& bindings, const DataOptions& options,
-               ReadCache* cache) {
+               ReadCache* cache, const AxisLabels& known) {
   Model& model = problem.model;
   refuse_unbound(model, bindings);
   const std::vector<Axis> droppable = find_axes(model, options.drop_incomplete);
@@ -161,9 +195,12 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
     inputs.push_back(read_input(input, nullptr, *model.graph, {}, cache));
   }
 
+  const std::deque<Input> stand_ins = claim_known_labels(inputs, *model.graph, known);
   orient(inputs);
   AxisLabels labels = align(inputs, model);
+  drop_unknown_labels(inputs, labels, known);
   complete(inputs, labels, model, droppable);
+  inputs.erase(inputs.begin(), inputs.begin() + std::ssize(stand_ins));
   check_declared_sizes(model, labels);
 
   problem.data.arrays.resize(model.inputs.size());

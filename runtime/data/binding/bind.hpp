@@ -17,8 +17,9 @@ using ReadCache = std::map<std::string, LabelledArray>;
 Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
                      const DataOptions& options, ReadCache* cache);
 
-/// Fills in `data` and `inputs` for the problem's model, and sets the sizes of its axes.
+/// Fills in `data` and `inputs` for the problem's model, and sets the sizes of its axes. An axis that has
+/// labels in `known` takes exactly those.
 void bind_data(Problem& problem, const std::vector<Binding>& bindings, const DataOptions& options,
-               ReadCache* cache);
+               ReadCache* cache, const std::vector<std::vector<std::string>>& known = {});
 
 }  // namespace famc
