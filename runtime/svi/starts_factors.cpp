@@ -319,8 +319,12 @@ std::vector<int> set_all_loadings(Model& model, const Dataset& data, const Facto
     const FactorView& view = *start.view;
     const auto handle = loadings_handle(model, view, set.factor);
     if (!handle || !view.multiplier) continue;
-    const auto multiplier = separate(view.multiplier, set.scores.axis, view.loadings.axis);
-    if (!multiplier) continue;
+    auto multiplier = separate(view.multiplier, set.scores.axis, view.loadings.axis);
+    // One that varies along both axes, as a level for each group and feature does, stands at its mean.
+    if (!multiplier) {
+      multiplier = {model.graph->constant(1),
+                    sum({set.scores.axis}, view.multiplier) / model.graph->size_of(set.scores.axis)};
+    }
     settable.push_back({&start, *handle});
     requests.push_back({multiplier->along_rows * set.scores.value, {set.scores.axis, set.factor}});
     requests.push_back({multiplier->along_columns * handle->coefficient, {view.loadings.axis, set.factor}});
