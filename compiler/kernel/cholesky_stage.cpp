@@ -25,27 +25,31 @@ void invert_one(const Frame& frame, const Stage& stage, const Point& batch) {
     return moved(moved(batch, node->from, row), node->to, column);
   };
 
-  builder.loop(size, [&](Value row) {
+  const Value zero = builder.index(0);
+  frame.share_loop({zero, builder.index(size)}, 1, [&](Value row) {
     for_columns([&](Value column) {
       store(left(row, column), frame.load(frame.jobs.locate(node[0], stage.nest), at(row, column)));
       store(right(row, column), select(compare(Code::Equal, lane_indices(column), splat(row)),
                                        builder.number(1), builder.number(0)));
     });
   });
+  frame.barrier();
   builder.loop(size, [&](Value pivot) {
     const Value inverse = 1 / load(Code::Broadcast, left(pivot, pivot));
     // The pivot's row is zero before the diagonal on the left, and after it on the right.
     const Value first = pivot / builder.lanes() * builder.lanes();
-    builder.loop(pivot + 1, builder.index(size), 1, [&](Value row) {
+    frame.share_loop({pivot + 1, builder.index(size)}, 1, [&](Value row) {
       const Value multiple = load(Code::Broadcast, left(row, pivot)) * inverse;
+      frame.fence();
       builder.loop(first, first + (width + builder.lanes()), builder.lanes(), [&](Value column) {
         store(left(row, column),
               load(Code::Load, left(row, column)) - multiple * load(Code::Load, left(pivot, column)));
       });
     });
-    for_columns([&](Value column) {
+    frame.share_loop({zero, builder.index(width)}, builder.lanes(), [&](Value column) {
       frame.store(slot, at(pivot, column), load(Code::Load, right(pivot, column)) * sqrt(inverse));
     });
+    frame.barrier();
   });
 }
 

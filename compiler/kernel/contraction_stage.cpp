@@ -1,5 +1,6 @@
 // A matrix product over the current tile, with a block of its results held in registers.
 
+#include <cmath>
 #include <utility>
 
 #include "compiler/kernel/frame.hpp"
@@ -12,9 +13,14 @@ struct Side {
   Axis axis = no_axis;
   std::int64_t count = 1;
   std::int64_t step = 1;
+  /// The workers form a grid. Along this side it has `ways` of them, of which this one is number `rank`.
+  std::int64_t ways = 1;
+  Value rank;
 };
 
 constexpr std::int64_t tallest_block = 6;
+/// In multiply-adds, on a GPU.
+constexpr double load_price = 3;
 
 class ContractionWriter {
  public:
@@ -29,11 +35,12 @@ class ContractionWriter {
     const Axes& result = slot_.node->axes;
     // Columns are consecutive in the result: vectors along the lane axis or, where that axis is summed,
     // single entries whose lanes are added up at the end.
-    const Side columns{lane_axis(frame_.graph(), result), frame_.target.registers / 8,
-                       keeps_lanes() ? frame_.target.lanes : 1};
+    Side columns{lane_axis(frame_.graph(), result), frame_.target.registers / 8,
+                 keeps_lanes() ? frame_.target.lanes : 1};
     const Axes& shared = product[product[0]->axes.has(columns.axis) ? 0 : 1]->axes;
     Side rows{lane_axis(frame_.graph(), result - shared)};
     if (rows.axis != no_axis) rows.count = block_height(rows.axis);
+    if (frame_.has_workers()) share_out(rows, columns);
 
     // The outer loop is the one whose operand is not already in the first-level cache.
     const bool columns_outside = keeps_lanes() || rows.axis == nest_.row;
@@ -49,11 +56,60 @@ class ContractionWriter {
  private:
   bool keeps_lanes() const { return slot_.node->axes.has(frame_.lane); }
 
+  bool divides_tile(Axis axis, std::int64_t count) const {
+    return axis != nest_.row || frame_.target.tile_rows % count == 0;
+  }
+
+  /// How many positions of the side a full tile has.
+  std::int64_t positions(const Side& side) const {
+    if (side.axis == no_axis) return 1;
+    const std::int64_t size = frame_.graph().size(side.axis);
+    if (side.axis == frame_.lane) return std::min(padded(size), frame_.tiling.width) / side.step;
+    return side.axis == nest_.row ? std::min(size, frame_.target.tile_rows) : size;
+  }
+
+  /// Chooses the block and the grid of workers that finish soonest: a large block saves loads, but may
+  /// leave workers with nothing to do.
+  void share_out(Side& rows, Side& columns) const {
+    const std::int64_t workers = frame_.tiling.workers;
+    const std::int64_t widest = keeps_lanes() ? frame_.tiling.width / columns.step : columns.count;
+    if (rows.axis == no_axis) rows.axis = lane_axis(frame_.graph(), slot_.node->axes - Axes{columns.axis});
+    double least = INFINITY;
+    for (std::int64_t height = 1; height <= std::min(positions(rows), tallest_block); ++height) {
+      if (!divides_tile(rows.axis, height)) continue;
+      for (std::int64_t width = 1; width <= widest; width *= 2) {
+        for (std::int64_t ways = workers; ways >= 1; ways /= 2) {
+          const std::int64_t turns = ceil_div(positions(rows), height * (workers / ways)) *
+                                     ceil_div(positions(columns), width * ways);
+          const double time = static_cast<double>(turns) * (static_cast<double>(height * width) +
+                                                            load_price * static_cast<double>(height + width));
+          if (time >= least) continue;
+          least = time;
+          rows.count = height;
+          columns.count = width;
+          columns.ways = ways;
+        }
+      }
+    }
+    rows.ways = workers / columns.ways;
+    rows.rank = frame_.worker() / columns.ways;
+    columns.rank = frame_.worker() - rows.rank * columns.ways;
+  }
+
+  /// The last worker along a side has the fewest whole blocks.
+  void on_last_worker(const Side& side, const Builder::Body& body) {
+    if (side.ways == 1) {
+      body();
+    } else {
+      builder_.when_less(builder_.index(side.ways - 2), side.rank, body);
+    }
+  }
+
   /// A height that divides the axis needs no second copy of the code for the remainder.
   std::int64_t block_height(Axis axis) const {
     const std::int64_t size = frame_.graph().size(axis);
     for (std::int64_t height = tallest_block; height >= 4; --height) {
-      if (size % height == 0 && (axis != nest_.row || tile_rows % height == 0)) return height;
+      if (size % height == 0 && divides_tile(axis, height)) return height;
     }
     return std::min(size, tallest_block);
   }
@@ -62,7 +118,7 @@ class ContractionWriter {
   void for_blocks(const Side& side, const Point& outer,
                   const std::function<void(const Point&, const Side&)>& body) {
     if (side.axis == no_axis) {
-      body(outer, side);
+      on_last_worker(side, [&] { body(outer, side); });
       return;
     }
     const std::int64_t size = frame_.graph().size(side.axis);
@@ -71,12 +127,15 @@ class ContractionWriter {
     const Value whole = builder_.index(extent / span * span);
     const auto [begin, end] = frame_.range(side.axis);
     if (extent >= span) {
-      builder_.loop(begin, builder_.arithmetic(Code::Min, end, whole), span,
+      builder_.loop(side.ways == 1 ? begin : begin + side.rank * span,
+                    builder_.arithmetic(Code::Min, end, whole), span * side.ways,
                     [&](Value at) { body(moved(outer, side.axis, at), side); });
     }
     if (extent % span != 0) {
       builder_.when_less(whole, end, [&] {
-        body(moved(outer, side.axis, whole), {side.axis, extent % span / side.step, side.step});
+        on_last_worker(side, [&] {
+          body(moved(outer, side.axis, whole), {side.axis, extent % span / side.step, side.step});
+        });
       });
     }
   }

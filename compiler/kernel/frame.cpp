@@ -37,6 +37,11 @@ SparseBuffers Frame::sparse_buffers(int tensor, Axis row) const {
 }
 
 Range Frame::share(std::int64_t count) const {
+  if (has_workers()) {
+    // No product here exceeds the count by much, so it needs no wider integer.
+    const std::int64_t each = ceil_div(count, tiling.tasks);
+    return {task() * each, builder.arithmetic(Code::Min, (task() + 1) * each, builder.index(count))};
+  }
   return {task() * count / tiling.tasks, (task() + 1) * count / tiling.tasks};
 }
 
@@ -52,8 +57,13 @@ void Frame::for_each(const Axes& axes, const Point& outer,
   }
   const Axis axis = storage_order(graph(), axes).front();
   const auto [begin, end] = range(axis);
-  builder.loop(begin, end, axis == lane ? target.lanes : 1,
-               [&](Value position) { for_each(axes - Axes{axis}, moved(outer, axis, position), body); });
+  const std::int64_t step = axis == lane ? target.lanes : 1;
+  const auto inner = [&](Value position) { for_each(axes - Axes{axis}, moved(outer, axis, position), body); };
+  if (axis == split) {
+    share_loop({begin, end}, step, inner);
+  } else {
+    builder.loop(begin, end, step, inner);
+  }
 }
 
 Value Frame::trimmed(Value value, const Point& point) const {
@@ -121,12 +131,14 @@ Value Frame::reload(const Slot& slot, const Point& point) const {
 
 void Frame::clear(const Slot& slot) const {
   if (slot.node->axes.has(lane)) {
-    for_each(slot.node->axes, {}, [&](const Point& point) { store(slot, point, builder.number(0)); });
+    sharing(slot.node->axes).for_each(slot.node->axes, {}, [&](const Point& point) {
+      store(slot, point, builder.number(0));
+    });
     return;
   }
   const Storage& place = storage(slot);
   const Value start = place.copies > 1 ? task() * place.layout.floats : builder.index(0);
-  builder.loop(start, start + place.layout.floats, target.lanes, [&](Value position) {
+  share_loop({start, start + place.layout.floats}, target.lanes, [&](Value position) {
     builder.effect(Code::Store, Type::None, {position, builder.number(0)}, place.buffer);
   });
 }

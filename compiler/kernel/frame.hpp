@@ -39,6 +39,7 @@ struct Frame {
   Axis lane = no_axis;
   int row_loop = -1;
   std::map<Axis, Range> tiles;
+  Axis split = no_axis;  ///< the axis whose loops the workers share out
 
   const Graph& graph() const { return jobs.graph; }
   Value task() const;
@@ -46,6 +47,18 @@ struct Frame {
   SparseBuffers sparse_buffers(int tensor, Axis row) const;
   /// This task's share of `count` pieces.
   Range share(std::int64_t count) const;
+
+  // Where a task has one worker, none of these adds an instruction.
+  bool has_workers() const { return target.workers > 1; }
+  Value worker() const;
+  /// All the workers must reach it.
+  void barrier() const;
+  void fence() const;
+  /// A loop whose turns are dealt out to the workers.
+  void share_loop(Range range, std::int64_t step, const Builder::LoopBody& body) const;
+  void on_worker(std::int64_t which, const Builder::Body& body) const;
+  /// This frame, with `split` set to the best of `axes`.
+  Frame sharing(const Axes& axes) const;
 
   /// The current tile, or all of an axis that is not tiled. The lane axis includes its padding.
   Range range(Axis axis) const;
@@ -66,6 +79,29 @@ struct Frame {
   Value reload(const Slot& slot, const Point& point) const;
   /// Zeroes the current tile of a slot that has the lane axis, or the task's copy of one that does not.
   void clear(const Slot& slot) const;
+};
+
+/// The sums of a stage that several workers would add to at the same place. Each adds to its own copy in
+/// scratch instead, and the copies are added up in the order of the workers.
+class WorkerSums {
+ public:
+  /// Takes those of the stage's sums that lack the axis `frame.split`.
+  WorkerSums(const Frame& frame, const Stage& stage);
+
+  /// All the workers run `body`, which adds to the sums at the position `outer` of their other axes.
+  void around(const Point& outer, const Builder::Body& body) const;
+  /// Adds a vector to a sum that has the lane axis, and the total of its lanes to any other.
+  void add(const Slot& slot, const Point& point, Value value) const;
+
+ private:
+  void add_up_vectors(const Slot& slot, const Point& outer) const;
+  void add_up_numbers(const Slot& slot, const Point& outer) const;
+  /// Of one worker's copy.
+  std::int64_t length(const Slot& slot) const;
+  Value own_copy(const Slot& slot) const;
+
+  const Frame& frame_;
+  std::map<Slot, std::int64_t> bases_;
 };
 
 // The schedules, each of which writes one stage.

@@ -102,6 +102,7 @@ struct Kernel {
   std::int64_t tasks = 1;
   std::int64_t scratch_floats = 0;
   int workers = 1;
+  bool scratch_is_on_chip = false;
   int id_count = 0;
   std::vector<Instruction> body;
 };

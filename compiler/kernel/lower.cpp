@@ -34,12 +34,16 @@ Reach reach_of(const Job& job) {
 }
 
 void clear_sums(const Frame& frame, Stages stages, Reach reach) {
+  bool cleared = false;
   for (const Stage& stage : stages) {
     for (const std::size_t index : stage.jobs) {
       const Job& job = frame.jobs.list[index];
-      if (reach_of(job) == reach) frame.builder.region([&] { frame.clear(job.slot); });
+      if (reach_of(job) != reach) continue;
+      frame.builder.region([&] { frame.clear(job.slot); });
+      cleared = true;
     }
   }
+  if (cleared) frame.barrier();
 }
 
 void write_stages(const Frame& frame, Stages stages) {
@@ -49,6 +53,7 @@ void write_stages(const Frame& frame, Stages stages) {
                        : stage.nest.kind == Nest::Kind::Noise ? write_noise
                                                               : write_contraction;
     frame.builder.region([&] { write(frame, stage); });
+    frame.barrier();
   }
 }
 
@@ -67,6 +72,7 @@ void for_tiles(Frame frame, Axis axis, std::int64_t extent, std::int64_t length,
 void write_row_loop(Frame frame, Stages stages) {
   const Axis row = stages[0].nest.row;
   const std::int64_t rows = frame.graph().size(row);
+  const std::int64_t tile_rows = frame.target.tile_rows;
   frame.row_loop = stages[0].row_loop;
   clear_sums(frame, stages, Reach::Rows);
   for_tiles(frame, row, rows, tile_rows,
@@ -111,7 +117,7 @@ std::string describe(const Graph& graph, Stages stages) {
 Program lower(Graph& graph, const std::vector<Output>& outputs, const Target& target) {
   const Jobs jobs(graph, outputs);
   const std::vector<Stage> stages = schedule(jobs);
-  Memory memory = assign_memory(jobs, stages);
+  Memory memory = assign_memory(jobs, stages, target);
   Program program{.lanes = target.lanes};
   for_each_run(stages, &Stage::kernel, [&](Stages run) {
     Builder builder(target.lanes);
@@ -123,10 +129,13 @@ Program lower(Graph& graph, const std::vector<Output>& outputs, const Target& ta
     } else {
       write_dense_kernel(frame, run);
     }
-    builder.finish(
-        program.kernels.emplace_back(describe(graph, run), frame.tiling.tasks, frame.tiling.scratch_floats));
+    const Tiling& tiling = memory.tilings[run[0].kernel];
+    builder.finish(program.kernels.emplace_back(describe(graph, run), tiling.tasks, tiling.scratch_floats,
+                                                tiling.workers,
+                                                tiling.scratch_floats <= target.shared_floats));
   });
   program.buffers = memory.buffers;
+  program.largest_index = largest_index(graph, memory);
   verify(program);
   return program;
 }

@@ -8,14 +8,26 @@ namespace {
 
 class MapWriter {
  public:
-  MapWriter(const Frame& frame, const Stage& stage) : frame_(frame), builder_(frame.builder), stage_(stage) {}
+  MapWriter(const Frame& frame, const Stage& stage)
+      : frame_(frame.sharing(stage.nest.space)),
+        builder_(frame.builder),
+        stage_(stage),
+        sums_(frame_, stage) {}
 
   void write() {
     const Axes lanes = stage_.nest.space & Axes{frame_.lane};
-    accumulating(true, {}, [&] {
-      frame_.for_each(stage_.nest.space - lanes, {}, [&](const Point& row) {
-        accumulating(false, row,
-                     [&] { frame_.for_each(lanes, row, [&](const Point& point) { write_entry(point); }); });
+    const Axes rows = stage_.nest.space - lanes;
+    // All the workers go through these axes together.
+    const Axes common = frame_.has_workers() ? rows - Axes{frame_.split} : Axes();
+    frame_.for_each(common, {}, [&](const Point& outer) {
+      sums_.around(outer, [&] {
+        accumulating(true, outer, [&] {
+          frame_.for_each(rows - common, outer, [&](const Point& row) {
+            accumulating(false, row, [&] {
+              frame_.for_each(lanes, row, [&](const Point& point) { write_entry(point); });
+            });
+          });
+        });
       });
     });
   }
@@ -23,22 +35,18 @@ class MapWriter {
  private:
   const Job& job(std::size_t index) const { return frame_.jobs.list[index]; }
 
-  /// Sums across lanes stay in registers: for the whole stage if they are scalars, else for one row.
-  void accumulating(bool scalars, const Point& row, const Builder::Body& body) {
+  /// Sums across lanes stay in registers: for all the rows that they are summed over, or for one.
+  void accumulating(bool over_rows, const Point& row, const Builder::Body& body) {
     std::vector<std::size_t> sums = stage_.jobs;
     std::erase_if(sums, [&](std::size_t index) {
       if (!job(index).reduces) return true;
       const Axes& axes = job(index).slot.node->axes;
-      return axes.has(frame_.lane) || axes.empty() != scalars;
+      return axes.has(frame_.lane) ||
+             (frame_.has_workers() ? !axes.has(frame_.split) : axes.empty()) != over_rows;
     });
     for (const std::size_t index : sums) accumulators_[index] = builder_.variable(builder_.number(0));
     body();
-    for (const std::size_t index : sums) {
-      const Slot& slot = job(index).slot;
-      builder_.effect(Code::AddSums, Type::None,
-                      {frame_.offset(slot, row), builder_.get(accumulators_[index])},
-                      frame_.storage(slot).buffer);
-    }
+    for (const std::size_t index : sums) sums_.add(job(index).slot, row, builder_.get(accumulators_[index]));
   }
 
   /// Nothing is stored until everything is loaded, since an output may overwrite what a job reads.
@@ -59,8 +67,10 @@ class MapWriter {
       const Value value = frame_.trimmed(value_of(next.roots[0]), point);
       if (accumulators_.contains(index)) {
         builder_.set(accumulators_[index], builder_.get(accumulators_[index]) + value);
+      } else if (next.reduces) {
+        sums_.add(next.slot, point, value);
       } else {
-        frame_.store(next.slot, point, next.reduces ? frame_.reload(next.slot, point) + value : value);
+        frame_.store(next.slot, point, value);
       }
     }
   }
@@ -98,9 +108,10 @@ class MapWriter {
     return builder_.get(total);
   }
 
-  const Frame& frame_;
+  const Frame frame_;
   Builder& builder_;
   const Stage& stage_;
+  const WorkerSums sums_;
   Point point_;
   std::map<Node, Value> values_;
   std::map<std::size_t, Value> accumulators_;

@@ -20,7 +20,7 @@ void write_noise(const Frame& frame, const Stage& stage) {
   }
   const Axes others = slot.node->axes - Axes{frame.lane};
   const Range tile = frame.range(frame.lane);
-  frame.for_each(others, {}, [&](const Point& row) {
+  const auto write_row = [&](const Point& row) {
     Value across = builder.index(0);
     for (const Axis axis : others) across = across * frame.graph().size(axis) + row.at(axis);
     // One counter gives four draws, which go to positions a line apart.
@@ -35,7 +35,12 @@ void write_noise(const Frame& frame, const Stage& stage) {
         }
       });
     });
-  });
+  };
+  if (others.empty()) {
+    frame.on_worker(0, [&] { write_row({}); });
+  } else {
+    frame.sharing(others).for_each(others, {}, write_row);
+  }
 }
 
 }  // namespace famc::kernel

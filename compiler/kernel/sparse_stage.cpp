@@ -23,16 +23,17 @@ Value column_at(const SparseBuffers& matrix, Value entry) {
 class SparseWriter {
  public:
   SparseWriter(const Frame& frame, const Stage& stage)
-      : frame_(frame),
+      : frame_(frame.sharing({frame.jobs.sparse.at(frame.jobs.list[stage.jobs[0]].slot.node).row})),
         builder_(frame.builder),
         nest_(stage.nest),
         slot_(frame.jobs.list[stage.jobs[0]].slot),
         sum_(frame.jobs.sparse.at(slot_.node)),
-        matrix_(frame.sparse_buffers(sum_.pattern, sum_.row)) {}
+        matrix_(frame.sparse_buffers(sum_.pattern, sum_.row)),
+        sums_(frame_, stage) {}
 
   void write() {
     const std::int64_t rows = frame_.graph().size(sum_.row);
-    const Range own = frame_.share(rows);
+    const Range own = own_rows();
     const Storage& result = frame_.storage(slot_);
     if (slot_.node->axes.empty()) {
       frame_.clear(slot_);
@@ -44,24 +45,56 @@ class SparseWriter {
                                       {offset, builder_.number(0)}, result.buffer);
                     });
     }
-    builder_.loop(ceil_div(frame_.graph().size(sum_.column), frame_.tiling.width), [&](Value block) {
-      builder_.loop(own.begin, own.end, 1, [&](Value row) {
-        row_ = {{sum_.row, row}};
-        entries_ = non_zeros(builder_, matrix_, block * rows + row);
-        for (std::size_t dot = 0; dot < sum_.dots.size(); ++dot) builder_.region([&] { write_dots(dot); });
-        if (!is_plain() || !sum_.factor) builder_.region([&] { write_weights(); });
-        if (sum_.factor) builder_.region([&] { write_weighted_rows(); });
+    sums_.around({}, [&] {
+      builder_.loop(ceil_div(frame_.graph().size(sum_.column), frame_.tiling.width), [&](Value block) {
+        builder_.loop(own.begin, own.end, 1, [&](Value row) {
+          row_ = {{sum_.row, row}};
+          write_row(non_zeros(builder_, matrix_, block * rows + row));
+        });
       });
     });
   }
 
  private:
+  Range own_rows() const {
+    const std::int64_t rows = frame_.graph().size(sum_.row);
+    const Range task = frame_.share(rows);
+    if (!frame_.has_workers()) return task;
+    const std::int64_t each = ceil_div(rows, frame_.tiling.tasks * frame_.tiling.workers);
+    const Value begin = task.begin + frame_.worker() * each;
+    return {begin, builder_.arithmetic(Code::Min, begin + each, task.end)};
+  }
+
+  void write_row(Range entries) {
+    const std::int64_t chunk = frame_.tiling.chunk;
+    if (frame_.tiling.width <= chunk || (is_plain() && sum_.factor)) {
+      write_chunk(entries);
+      return;
+    }
+    builder_.loop(entries.begin, entries.end, chunk, [&](Value first) {
+      write_chunk({first, builder_.arithmetic(Code::Min, first + chunk, entries.end)});
+    });
+  }
+
+  void write_chunk(Range entries) {
+    entries_ = entries;
+    const auto pass = [&](const Builder::Body& body) {
+      builder_.region(body);
+      frame_.fence();
+    };
+    for (std::size_t dot = 0; dot < sum_.dots.size(); ++dot) pass([&] { write_dots(dot); });
+    if (!is_plain() || !sum_.factor) pass([&] { write_weights(); });
+    if (sum_.factor) pass([&] { write_weighted_rows(); });
+  }
+
   bool is_plain() const { return sum_.weight->op == Op::Leaf; }
 
   /// Where one number for each of the row's non-zeros is kept: array 0 has the weights, the others the dots.
   Value in_scratch(std::size_t array, Value entry) const {
-    return (entry - entries_.begin) +
-           (padded(frame_.tiling.width) + line_floats) * static_cast<std::int64_t>(array);
+    const std::int64_t length = padded(frame_.tiling.chunk) + line_floats;
+    const Value offset =
+        (entry - entries_.begin) + length * frame_.tiling.workers * static_cast<std::int64_t>(array);
+    return frame_.has_workers() ? offset + frame_.worker() * length : offset;
   }
 
   Axis inner_axis(Node node) const { return *(node->axes - Axes{sum_.row, sum_.column}).begin(); }
@@ -129,9 +162,7 @@ class SparseWriter {
         builder_.set(total, builder_.get(total) + select(inside, weight, builder_.number(0)));
       }
     });
-    if (!sum_.factor)
-      builder_.effect(Code::AddSums, Type::None, {frame_.offset(slot_, row_), builder_.get(total)},
-                      frame_.storage(slot_).buffer);
+    if (!sum_.factor) sums_.add(slot_, row_, builder_.get(total));
   }
 
   void write_weighted_rows() {
@@ -167,12 +198,13 @@ class SparseWriter {
     }
   }
 
-  const Frame& frame_;
+  const Frame frame_;
   Builder& builder_;
   const Nest& nest_;
   const Slot& slot_;
   const SparseSum& sum_;
   SparseBuffers matrix_;
+  const WorkerSums sums_;
   Point row_;
   Range entries_;
 };
@@ -187,15 +219,28 @@ void write_densify(const Frame& frame, Node leaf, Axis row_axis) {
   const SparseBuffers matrix = frame.sparse_buffers(leaf->tensor, row_axis);
   const Value block = frame.range(frame.lane).begin / frame.tiling.width;
   frame.clear(slot);
-  frame.for_each({row_axis}, {}, [&](const Point& row) {
+  frame.barrier();
+  frame.sharing({row_axis}).for_each({row_axis}, {}, [&](const Point& row) {
     const auto [begin, end] =
         non_zeros(builder, matrix, block * frame.graph().size(row_axis) + row.at(row_axis));
+    if (frame.has_workers()) {
+      // A GPU scatters a vector as cheaply as it stores one number.
+      const Value start = frame.offset(slot, moved(row, frame.lane, builder.index(0)));
+      builder.loop(begin, end, builder.lanes(), [&](Value first) {
+        builder.effect(Code::Scatter, Type::None,
+                       {start, builder.pure(Code::Load, Type::Int, {first}, 0, matrix.columns),
+                        less(lane_indices(builder.index(0)), splat(end - first)),
+                        builder.pure(Code::Load, Type::Float, {first}, 0, matrix.values)});
+      });
+      return;
+    }
     builder.loop(begin, end, 1, [&](Value entry) {
       builder.effect(Code::StoreFirst, Type::None,
                      {frame.offset(slot, moved(row, frame.lane, column_at(matrix, entry))),
                       builder.pure(Code::Broadcast, Type::Float, {entry}, 0, matrix.values)});
     });
   });
+  frame.barrier();
 }
 
 }  // namespace famc::kernel

@@ -7,16 +7,16 @@
 namespace famc::kernel {
 namespace {
 
-constexpr std::int64_t widest_tile = 256;
 /// Floats of one tile of one array: several must fit in the second-level cache together.
 constexpr double tile_floats = 32768;
 /// Floats of the dense operand that a sparse kernel visits at random.
 constexpr std::int64_t block_floats = 131072;
 constexpr std::int64_t widest_block = 8192;
-/// Each task brings a copy of the partial sums, so there are not many.
-constexpr std::int64_t most_tasks = 32;
 /// Less work than this, in multiply-adds, does not repay waking a thread.
 constexpr double least_task = 2.5e5;
+/// Where tasks are many, their partial sums should stay within this many floats, as a GPU's cache does.
+constexpr std::int64_t cached_partials = std::int64_t{1} << 23U;
+constexpr std::int64_t shared_chunk = 128;
 
 double work_of(const Jobs& jobs, const Stage& stage) {
   const double entries = jobs.graph.volume(stage.nest.space);
@@ -29,13 +29,25 @@ double work_of(const Jobs& jobs, const Stage& stage) {
   return entries * each;
 }
 
-/// An even number, so that two threads get equal shares.
-std::int64_t task_count(double work, std::int64_t pieces) {
-  const std::int64_t wanted = std::min({static_cast<std::int64_t>(work / least_task), pieces, most_tasks});
+std::int64_t task_count(const Target& target, double work, std::int64_t pieces) {
+  // A task of many workers costs nothing to start. As few are used as give the same largest share.
+  if (target.workers > 1) return ceil_div(pieces, ceil_div(pieces, target.most_tasks));
+  // An even number, so that two threads get equal shares.
+  const std::int64_t wanted =
+      std::min({static_cast<std::int64_t>(work / least_task), pieces, target.most_tasks});
   return std::max<std::int64_t>(1, wanted / 2 * 2);
 }
 
-Tiling tile_sparse(const Graph& graph, Node node, const SparseSum& sum) {
+/// Whole rows, each taken by one worker. Only a scalar result has partial copies to limit the tasks.
+Tiling tile_sparse_by_worker(const Graph& graph, const Target& target, Node node, const SparseSum& sum) {
+  const int workers = target.lanes;
+  const std::int64_t groups = ceil_div(graph.size(sum.row), workers);
+  return {graph.size(sum.column), node->axes.empty() ? task_count(target, 0, groups) : groups,
+          workers * (shared_chunk + line_floats) * (std::ssize(sum.dots) + 1), workers, shared_chunk};
+}
+
+Tiling tile_sparse(const Graph& graph, const Target& target, Node node, const SparseSum& sum) {
+  if (target.workers > 1) return tile_sparse_by_worker(graph, target, node, sum);
   std::int64_t floats =
       sum.factor ? padded(static_cast<std::int64_t>(graph.volume(node->axes - Axes{sum.row}))) : 1;
   for (const Node dot : sum.dots) floats += padded(static_cast<std::int64_t>(graph.volume(summed_axes(dot))));
@@ -44,39 +56,46 @@ Tiling tile_sparse(const Graph& graph, Node node, const SparseSum& sum) {
       ceil_div(columns, ceil_div(columns, std::clamp(block_floats / floats, least_tile, widest_block)));
   const double entries = graph.volume({sum.row, sum.column}) * graph.tensors[sum.pattern].density;
   const double work = entries * static_cast<double>(floats + line_floats) * price::at_non_zero;
-  return {width, task_count(work, graph.size(sum.row)),
-          (padded(width) + line_floats) * static_cast<std::int64_t>(sum.dots.size() + 1)};
+  return {width, task_count(target, work, graph.size(sum.row)),
+          (padded(width) + line_floats) * static_cast<std::int64_t>(sum.dots.size() + 1), 1, width};
 }
 
-Tiling tile_cholesky(const Graph& graph, Node node) {
+Tiling tile_cholesky(const Graph& graph, const Target& target, Node node) {
   const std::int64_t size = graph.size(node->from);
   const auto matrices = static_cast<std::int64_t>(graph.volume(node->axes - Axes{node->from, node->to}));
   return {padded(size),
-          task_count(graph.volume(node->axes) * static_cast<double>(size) * price::stored, matrices),
-          2 * size * padded(size)};
+          task_count(target, graph.volume(node->axes) * static_cast<double>(size) * price::stored, matrices),
+          2 * size * padded(size), target.workers};
 }
 
-Tiling tile_dense(const Jobs& jobs, std::span<const Stage> stages) {
+Tiling tile_dense(const Jobs& jobs, Target target, std::span<const Stage> stages) {
   const Axis lane = stages[0].nest.lane;
   if (lane == no_axis) return {};
   double work = 0;
   double rows = 1;
+  std::int64_t partials = 1;
   for (const Stage& stage : stages) {
     work += work_of(jobs, stage);
+    for (const std::size_t index : stage.jobs) {
+      const Slot& slot = jobs.list[index].slot;
+      if (slot.kind == Slot::Kind::Partials) partials += layout_of(jobs.graph, slot.node->axes).floats;
+    }
     if (stage.nest.kind == Nest::Kind::Map && stage.row_loop < 0)
       rows = std::max(rows, jobs.graph.volume(stage.nest.space - Axes{lane}));
   }
   const std::int64_t size = jobs.graph.size(lane);
-  std::int64_t width = widest_tile;
+  std::int64_t width = target.widest_tile;
   while (width > least_tile && (ceil_div(size, width) < 8 || rows * static_cast<double>(width) > tile_floats))
     width /= 2;
-  return {width, task_count(work, ceil_div(size, width))};
+  if (target.workers > 1)
+    target.most_tasks = std::clamp(cached_partials / partials, target.most_tasks / 4, target.most_tasks);
+  return {width, task_count(target, work, ceil_div(size, width)), 0, target.workers};
 }
 
 class Allocator {
  public:
-  Allocator(const Jobs& jobs, const std::vector<Stage>& stages)
-      : jobs_(jobs), graph_(jobs.graph), stages_(stages) {}
+  Allocator(const Jobs& jobs, const std::vector<Stage>& stages, const Target& target)
+      : jobs_(jobs), graph_(jobs.graph), stages_(stages), target_(target) {}
 
   Memory run() {
     for (auto first = stages_.begin(); first != stages_.end();) {
@@ -107,9 +126,10 @@ class Allocator {
 
   Tiling tile(std::span<const Stage> kernel) const {
     const Node node = jobs_.list[kernel[0].jobs[0]].slot.node;
-    if (kernel[0].nest.kind == Nest::Kind::Sparse) return tile_sparse(graph_, node, jobs_.sparse.at(node));
-    return kernel[0].nest.kind == Nest::Kind::Cholesky ? tile_cholesky(graph_, node)
-                                                       : tile_dense(jobs_, kernel);
+    if (kernel[0].nest.kind == Nest::Kind::Sparse)
+      return tile_sparse(graph_, target_, node, jobs_.sparse.at(node));
+    return kernel[0].nest.kind == Nest::Kind::Cholesky ? tile_cholesky(graph_, target_, node)
+                                                       : tile_dense(jobs_, target_, kernel);
   }
 
   /// The first and last stage of the loop over rows that `stage` is in.
@@ -183,7 +203,7 @@ class Allocator {
     const Axis lane = stages_[first].nest.lane;
     std::map<Axis, std::int64_t> extents;
     for (const Axis axis : tiled)
-      extents[axis] = std::min(graph_.size(axis), axis == lane ? tiling.width : tile_rows);
+      extents[axis] = std::min(graph_.size(axis), axis == lane ? tiling.width : target_.tile_rows);
     Storage storage{.layout = layout_in_order(graph_, storage_order(graph_, axes), extents), .tiled = tiled};
     std::ranges::sort(leases_, {}, &Lease::begin);
     for (const Lease& other : leases_) {
@@ -199,6 +219,7 @@ class Allocator {
   const Jobs& jobs_;
   const Graph& graph_;
   const std::vector<Stage>& stages_;
+  const Target& target_;
   Memory memory_;
   std::map<Slot, std::vector<std::pair<std::size_t, Read>>> reads_;
   std::vector<Lease> leases_;
@@ -212,8 +233,29 @@ int Memory::buffer(const Buffer& wanted) {
   return static_cast<int>(index);
 }
 
-Memory assign_memory(const Jobs& jobs, const std::vector<Stage>& stages) {
-  return Allocator(jobs, stages).run();
+Memory assign_memory(const Jobs& jobs, const std::vector<Stage>& stages, const Target& target) {
+  return Allocator(jobs, stages, target).run();
+}
+
+std::int64_t largest_index(const Graph& graph, const Memory& memory) {
+  std::int64_t largest = 0;
+  // An offset into a tile is formed from positions along the whole axes.
+  const auto include = [&](const Storage& storage) {
+    std::int64_t reach = storage.base + (storage.copies - 1) * storage.layout.floats;
+    for (const auto& [axis, stride] : storage.layout.strides) reach += padded(graph.size(axis)) * stride;
+    largest = std::max(largest, reach);
+  };
+  for (const auto& [slot, storage] : memory.slots) include(storage);
+  for (const auto& [loop, leaves] : memory.densified) {
+    for (const auto& [leaf, storage] : leaves) include(storage);
+  }
+  for (const Buffer& buffer : memory.buffers) {
+    if (buffer.kind != Buffer::Kind::Offsets) continue;
+    const Tensor& tensor = graph.tensors[buffer.tensor];
+    const double share = tensor.density + 2 / static_cast<double>(buffer.block);
+    largest = std::max(largest, static_cast<std::int64_t>(graph.volume(Axes(tensor.axes)) * share));
+  }
+  return largest;
 }
 
 }  // namespace famc::kernel

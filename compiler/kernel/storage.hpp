@@ -11,13 +11,12 @@
 
 namespace famc::kernel {
 
-/// Rows in a tile. Every height of a register block divides it.
-inline constexpr std::int64_t tile_rows = 24;
-
 struct Tiling {
   std::int64_t width = least_tile;  ///< along the lane axis; for a sparse kernel, the columns in a block
   std::int64_t tasks = 1;
   std::int64_t scratch_floats = 0;
+  int workers = 1;
+  std::int64_t chunk = 0;  ///< the non-zeros of one row that a sparse kernel takes at a time
 };
 
 struct Storage {
@@ -39,6 +38,9 @@ struct Memory {
   int buffer(const Buffer& wanted);
 };
 
-Memory assign_memory(const Jobs& jobs, const std::vector<Stage>& stages);
+Memory assign_memory(const Jobs& jobs, const std::vector<Stage>& stages, const Target& target);
+
+/// For `Program::largest_index`.
+std::int64_t largest_index(const Graph& graph, const Memory& memory);
 
 }  // namespace famc::kernel
