@@ -15,6 +15,8 @@ constexpr std::int64_t measuring_draw = -1;
 constexpr double elbo_budget = 2e9;
 constexpr double fewest_elbo_draws = 10;
 constexpr double most_elbo_draws = 4000;
+/// A run of a few steps is a trial, which should not take far longer to measure than to make.
+constexpr double elbo_draws_per_step = 20;
 
 }  // namespace
 
@@ -72,9 +74,11 @@ Measurement Trainer::read(const Meter& meter, std::int64_t draw, double kl_weigh
 Measurement Trainer::measure() { return read(plan_.progress, measuring_draw, options_.kl_weight); }
 
 std::pair<double, double> Trainer::average(const Meter& meter, double kl_weight) {
+  const double most =
+      std::clamp(elbo_draws_per_step * static_cast<double>(options_.steps.value_or(most_elbo_draws)),
+                 fewest_elbo_draws, most_elbo_draws);
   const double count =
-      draws() ? std::floor(std::clamp(elbo_budget / plan_.step_cost.time, fewest_elbo_draws, most_elbo_draws))
-              : 1;
+      draws() ? std::floor(std::clamp(elbo_budget / plan_.step_cost.time, fewest_elbo_draws, most)) : 1;
   double mean = 0;
   double squares = 0;
   for (int i = 1; i <= static_cast<int>(count); ++i) {
