@@ -2,7 +2,6 @@
 
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
-#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -37,11 +36,6 @@ int host_lanes() {
 void initialise_llvm() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
-  std::vector<const char*> options{"famc"};
-  if (const char* extra = std::getenv("X_LLVM")) {
-    llvm::cl::ParseCommandLineOptions(1, options.data(), "", nullptr, nullptr, "X_LLVM");
-    (void)extra;
-  }
 }
 
 llvm::orc::JITTargetMachineBuilder machine_for(int lanes) {

@@ -13,14 +13,15 @@
 #include "runtime/svi/trainer.hpp"
 
 namespace famc {
-double X(const char* name, double fallback);
 namespace {
 
 /// In nats for each entry. Beyond this, rounding in an expanded square nears a thousandth of a nat each.
 constexpr double most_cancelled = 3000;
 constexpr double most_setbacks = 10;
+/// The part of a setback that each window of progress takes back.
+constexpr double forgiven = 0.25;
 /// Scores from a decomposition stand still for this many steps, while all else finds its units around them.
-const double held_steps = X("X_HOLD", 5);
+constexpr std::int64_t held_steps = 5;
 /// Rival starts are compared once their rate has been cut this often.
 constexpr double trial_cuts = 3;
 
@@ -46,17 +47,19 @@ struct Position {
   double best_objective = std::numeric_limits<double>::lowest();
   double unexpanded = 0;  ///< 1 once the squares have proved too large to multiply out
   double age = 0;
+  double reviewed = 0;  ///< the step of the last measurement
   double cuts = 0;
   double setbacks = 0;
   double objective = 0;  ///< at the last state that was remembered
 };
 
-constexpr std::array<std::pair<const char*, double Position::*>, 9> position_fields{{
+constexpr std::array<std::pair<const char*, double Position::*>, 10> position_fields{{
     {"trials", &Position::trials},
     {"trial", &Position::trial},
     {"best_trial", &Position::best_trial},
     {"best_objective", &Position::best_objective},
     {"unexpanded", &Position::unexpanded},
+    {"reviewed", &Position::reviewed},
     {"age", &Position::age},
     {"cuts", &Position::cuts},
     {"setbacks", &Position::setbacks},
@@ -92,7 +95,7 @@ class Optimisation {
       const int rivals = options_.starts.value_or(held_.empty() ? 1 : pace_.starts);
       at_.trials = options_.steps || rivals == 1 ? 0 : rivals;
     }
-    while ((fit_.status = descend()) != Status::Interrupted && at_.trial < at_.trials) finish_trial();
+    while ((fit_.status = ascend()) != Status::Interrupted && at_.trial < at_.trials) finish_trial();
 
     if (fit_.status != Status::Diverged) fit_.failure.clear();
     Fit result = snapshot();
@@ -122,13 +125,12 @@ class Optimisation {
     trainer_->start_from(start.posterior);
     fit_.steps = 0;
     fit_.trace.clear();
-    at_.age = at_.cuts = at_.setbacks = 0;
+    at_.reviewed = at_.age = at_.cuts = at_.setbacks = 0;
     at_.objective = trainer_->measure().value;
   }
 
   void finish_trial() {
     const double objective = fit_.status == Status::Diverged ? NAN : trainer_->mean_objective();
-    if (X("X_LOG", 0) > 0) fmt::print(stderr, "trial {} {:.1f}\n", fit_.steps, objective);
     if (objective > at_.best_objective) {
       at_.best_objective = objective;
       at_.best_trial = at_.trial;
@@ -136,28 +138,28 @@ class Optimisation {
     begin(++at_.trial < at_.trials ? at_.trial : at_.best_trial);
   }
 
-  Status descend() {
+  Status ascend() {
     const std::int64_t last = options_.steps.value_or(options_.max_steps);
     while (true) {
       if (at_.setbacks > most_setbacks) return Status::Diverged;
       if (!options_.steps && at_.cuts >= (at_.trial < at_.trials ? trial_cuts : pace_.cuts))
         return Status::Converged;
-      if (fit_.steps >= last) return ends_finite() ? Status::MaxSteps : Status::Diverged;
-      if (hooks_.should_stop && hooks_.should_stop()) return Status::Interrupted;
+      const bool stops = fit_.steps >= last || (hooks_.should_stop && hooks_.should_stop());
+      if (stops) return end(fit_.steps >= last ? Status::MaxSteps : Status::Interrupted);
+      if (hooks_.wants_checkpoint && hooks_.wants_checkpoint()) checkpoint();
       step();
-      if (fit_.steps % pace_.window != 0) continue;
+      if (steps_since_review() < pace_.window_after(at_.reviewed)) continue;
       review();
-      if (hooks_.wants_checkpoint && hooks_.wants_checkpoint()) hooks_.checkpoint(snapshot());
     }
   }
 
-  double rate() const { return rate_after(std::min<double>(at_.cuts, pace_.cuts), at_.setbacks); }
+  double steps_since_review() const { return static_cast<double>(fit_.steps) - at_.reviewed; }
+  double rate() const { return rate_after(std::min(at_.cuts, pace_.cuts), at_.setbacks); }
 
   void step() {
     const Stopwatch watch(fit_.optimise_seconds);
-    trainer_->step(
-        fit_.steps, rate(), static_cast<std::int64_t>(++at_.age),
-        static_cast<double>(fit_.steps) < held_steps || !given_.empty() ? held_ : std::vector<float>());
+    const bool holds = fit_.steps < held_steps || !given_.empty();
+    trainer_->step(fit_.steps, rate(), static_cast<std::int64_t>(++at_.age), holds ? held_ : std::vector<float>());
     ++fit_.steps;
   }
 
@@ -170,9 +172,8 @@ class Optimisation {
   void review() {
     const Measurement now = measure();
     const double gain = now.value - at_.objective;
-    if (X("X_LOG", 0) > 0)
-      fmt::print(stderr, "{} {:.3f} rate {:.3f} cancelled {:.1f} {}\n", fit_.steps, now.value, rate(),
-                 now.cancelled / pace_.entries, now.failure);
+    const double least_gain = pace_.tolerance * steps_since_review();
+    at_.reviewed = static_cast<double>(fit_.steps);
     const bool fails = !now.failure.empty() || gain < -pace_.collapse;
     if (fails) {
       fit_.failure = now.failure.empty() ? "the objective, which keeps falling" : now.failure;
@@ -190,7 +191,11 @@ class Optimisation {
     fit_.trace.push_back({fit_.steps, now.value, rate()});
     if (hooks_.progress) hooks_.progress(fit_.trace.back());
     at_.objective = now.value;
-    if (gain < pace_.tolerance) ++at_.cuts;
+    if (gain < least_gain) {
+      ++at_.cuts;
+    } else {
+      at_.setbacks = std::max(0.0, at_.setbacks - forgiven);
+    }
   }
 
   void stop_expanding() {
@@ -203,12 +208,15 @@ class Optimisation {
   }
 
   /// The steps since the last review have not been checked yet.
-  bool ends_finite() {
-    const Measurement now = trainer_->measure();
-    if (now.failure.empty()) return true;
-    fit_.failure = now.failure;
-    trainer_->undo();
-    return false;
+  Status end(Status status) {
+    if (trainer_->measure().failure.empty()) return status;
+    review();
+    return status == Status::MaxSteps && !trainer_->measure().failure.empty() ? Status::Diverged : status;
+  }
+
+  /// A checkpoint never replaces a finite one by one that is not.
+  void checkpoint() {
+    if (trainer_->measure().failure.empty()) hooks_.checkpoint(snapshot());
   }
 
   Fit snapshot() {

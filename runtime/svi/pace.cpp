@@ -3,25 +3,36 @@
 #include <cmath>
 
 namespace famc {
-double X(const char* name, double fallback);
+namespace {
+
+/// In nats, for each entry of a latent, over one window.
+constexpr double least_gain = 1e-3;
+/// A step that costs less than this, about ten microseconds, earns longer windows and more cuts.
+constexpr double cheap_step = 1e6;
+constexpr double most_patience = 25;
+/// There are as many starts as have steps that together cost this much.
+constexpr double starts_budget = 3e7;
+constexpr double most_starts = 8;
+
+}  // namespace
 
 Pace choose_pace(const Model& model, double step_cost) {
-  double latents = 0;
   Pace pace;
+  double latents = 1;
   for (const Variable& variable : model.variables) latents += model.graph->volume(Axes(variable.axes));
   for (const Observation& observation : model.observations)
     pace.entries += model.graph->volume(Axes(observation.axes));
-  const double patience = std::clamp(std::sqrt(X("X_PAT", 1e6) / step_cost), 1.0, 30.0);
-  pace.window = static_cast<std::int64_t>(X("X_W", 10) * patience);
-  pace.tolerance = X("X_TOL", 5e-4) * latents;
-  pace.collapse = 10 * (pace.entries + latents) + 1000;
-  pace.cuts = static_cast<int>(X("X_CUTS", 4) + std::log(patience));
-  pace.starts = static_cast<int>(std::clamp(X("X_ST", 3e7) / step_cost, 1.0, 8.0));
+  // Few latents under much data have narrow posteriors, which deserve to be found precisely too.
+  const double patience = std::clamp(std::max(cheap_step / step_cost, std::sqrt(pace.entries / latents) / 10),
+                                     1.0, most_patience);
+  pace.window = std::floor(pace.window * patience);
+  pace.tolerance = least_gain * latents / pace.window;
+  pace.collapse = latents / 2 + 100;
+  pace.cuts += std::floor(std::log(patience));
+  pace.starts = static_cast<int>(std::clamp(starts_budget / step_cost, 1.0, most_starts));
   return pace;
 }
 
-double rate_after(double cuts, double setbacks) {
-  return std::pow(X("X_CUT", 0.4), cuts) * std::pow(0.5, setbacks);
-}
+double rate_after(double cuts, double setbacks) { return std::pow(0.4, cuts) * std::pow(0.5, setbacks); }
 
 }  // namespace famc

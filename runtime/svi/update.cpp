@@ -1,32 +1,72 @@
 #include "runtime/svi/update.hpp"
 
 #include <cmath>
-#include <cstdlib>
 
 #include "compiler/graph/differentiate.hpp"
 
 namespace famc {
-double X(const char* name, double fallback) {
-  const char* v = std::getenv(name);
-  return v ? std::atof(v) : fallback;
-}
 namespace {
 
 /// A LogNormal's second moment overflows at a scale of 6.7.
 constexpr double widest_log_normal = 5.5;
 constexpr double widest_log_scale = 40;
 constexpr double surest_gate = 16;
+/// A point estimate has no scale of its own. This bounds its first steps, which then grow or shrink.
+constexpr double point_scale = 0.1;
 
 Node clamp(Node x, Node bound) { return min(max(x, -bound), bound); }
 Node clamp(Node x, double bound) { return min(max(x, -bound), bound); }
+Node is_negative(Node x) { return less(x, x.graph().constant(0)); }
 
-class Writer {
+/// The steps of one variable. A gradient with no draws in it is trusted, and its step tuned by its signs.
+/// Under draws, any use of the current sign would bias the result, so those steps are scaled by the noise.
+class Steps {
  public:
-  Writer(Graph& graph, Update& update) : graph_(graph), update_(update) {}
+  Steps(Update& update, Node rate) : update_(update), graph_(rate.graph()), rate_(rate) {}
 
-  Node memory(Node parameter, const char* name) {
-    const Tensor& owner = tensor_of(parameter);
-    return update_.memory.emplace_back(graph_.add_tensor({owner.name + ":" + name, Role::State, owner.axes}));
+  Node adam(Node parameter, Node gradient, const FitOptions& options) {
+    const auto average = [&](const char* name, Node value, double keep) {
+      const Node old = memory(parameter, name);
+      const Node missing = exp(update_.settings.age * std::log(std::max(keep, 1e-30)));
+      return assign(old, keep * old + (1 - keep) * value) / (1 - missing);
+    };
+    if (options.clip)
+      gradient = gradient * min(*options.clip / sqrt(sum(parameter->axes, pow(gradient, 2))), 1);
+    const Node first = average("mean_gradient", gradient, options.beta1.value_or(0.9));
+    const Node second = average("mean_square", pow(gradient, 2), options.beta2.value_or(0.99));
+    return options.rate.value_or(0.1) * rate_ * first / sqrt(second + 1e-30);
+  }
+
+  /// The slope by the log of a scale is 1 - variance * curvature, so half of it is Newton's step.
+  Node log_scale(Node parameter, Node slope) {
+    if (slope->has(Role::Noise)) return 0.1 * rate_ * denoised(parameter, slope, slope);
+    return 0.4 * rate_ * slope / (1 + 0.5 * abs(slope));
+  }
+
+  /// `distance` is the natural gradient: how far the logit is from its optimum, given all else.
+  Node gate_logit(Node parameter, Node distance) {
+    if (distance->has(Role::Noise))
+      return 0.3 * rate_ * clamp(denoised(parameter, distance, change(parameter, distance)), 4);
+    return 0.5 * rate_ * clamp(distance, 4);
+  }
+
+  /// The guide's variance is the inverse of the curvature, which makes the step the same in any units.
+  /// `slope` is that of the log scale, and tells when the variance is still too large; null for a point.
+  Node location(Node parameter, Node gradient, Node scale, Node slope) {
+    const Node velocity = memory(parameter, "velocity");
+    if (gradient->has(Role::Noise)) {
+      const Node distance = gradient * scale;
+      const Node push = 0.25 * rate_ * scale * denoised(parameter, distance, change(parameter, distance));
+      return assign(velocity, clamp(0.7 * velocity + push, 1.2 * abs(velocity) + 0.5 * scale));
+    }
+    const Node newton = slope ? gradient * scale * scale / (1 + rate_ * max(-slope, 0)) : gradient;
+    // A point's gain stands in for its variance. It is kept to what moves the point about as far as the last
+    // step did, or the steps would go on growing for as long as the gain took to fall.
+    const Node tuned = slope ? gain(parameter, newton, graph_.constant(1.3), graph_.constant(1))
+                             : gain(parameter, newton, 1 + 0.3 * sqrt(rate_), (2 * scale + abs(velocity) / sqrt(rate_ + 1e-6)) / (abs(newton) + 1e-20));
+    const Node push = 0.5 * rate_ * tuned * newton;
+    const Node momentum = 0.8 - 0.8 * rate_ * is_negative(newton * velocity);
+    return assign(velocity, clamp(momentum * velocity + push, 1.5 * abs(velocity) + scale));
   }
 
   Node assign(Node leaf, Node value) {
@@ -34,58 +74,64 @@ class Writer {
     return value;
   }
 
-  Node adam_step(Node parameter, Node gradient, Node rate, const FitOptions& options) {
-    const auto average = [&](const char* name, Node value, double keep) {
-      const Node old = memory(parameter, name);
-      return assign(old, keep * old + (1 - keep) * value) /
-             (1 - exp(update_.settings.age * std::log(std::max(keep, 1e-30))));
-    };
-    if (options.clip)
-      gradient = gradient * min(*options.clip / sqrt(sum(parameter->axes, pow(gradient, 2))), 1);
-    const Node first = average("mean_gradient", gradient, options.beta1.value_or(0.9));
-    const Node second = average("mean_square", pow(gradient, 2), options.beta2.value_or(0.99));
-    return options.rate.value_or(0.1) * rate * first / sqrt(second + 1e-30);
-  }
-
-  Node scale_step(Node log_scale, Node gradient, Node rate) {
-    const Node old = memory(log_scale, "mean_square");
-    const Node forget = X("X_SF", 0.5) * rate;
-    const Node bounded = clamp(gradient, X("X_SC", 10));
-    const Node square = assign(old, old + forget * (pow(bounded, 2) - old));
-    return (X("X_SR", 0.4) * rate) * bounded / sqrt(1 + square);
-  }
-
-  Node location_step(Node location, Node newton, Node scale, Node rate, bool point) {
-    const Node velocity = memory(location, "velocity");
-    const Node previous = memory(location, "newton");
-    const Node shortfall = memory(location, "gain");
-    assign(previous, newton);
-    const Node flipped = less(newton * previous, graph_.constant(0));
-    const Node gain0 = max(shortfall, 1e-30) +
-                       where(less(shortfall, graph_.constant(1e-30)), graph_.constant(X("X_G0", 0.5)), 0);
-    // A point estimate has no variance to put its gradient in units. Its gain is kept to what moves it
-    // about as far as the last step did, or else its steps would grow for as long as the gain took to fall.
-    const Node most_gain =
-        point ? (2 * scale + 0.5 * abs(velocity)) / (abs(newton) + 1e-20) : graph_.constant(X("X_GM", 1));
-    const Node gain =
-        assign(shortfall,
-               min(gain0 * where(flipped, 1 - X("X_DN", 0.3) * rate, 1 + X("X_UP", 0.3) * rate), most_gain));
-    const Node keep = where(less(newton * velocity, graph_.constant(0)),
-                            X("X_B", 0.8) - X("X_RS", 0.8) * rate, graph_.constant(X("X_B", 0.8)));
-    const Node step = keep * velocity + (X("X_R", 0.5) * rate) * gain * newton;
-    return assign(velocity, clamp(step, X("X_GROW", 1.5) * abs(velocity) + (X("X_TR", 1) * rate) * scale));
-  }
-
  private:
-  Graph& graph_;
+  Node memory(Node parameter, const char* name) {
+    const Tensor& owner = tensor_of(parameter);
+    return update_.memory.emplace_back(graph_.add_tensor({owner.name + ":" + name, Role::State, owner.axes}));
+  }
+
+  /// Since the last step.
+  Node change(Node parameter, Node value) {
+    const Node previous = memory(parameter, "previous");
+    return assign(previous, value) - previous;
+  }
+
+  /// Divides by the recent size of `noise`, where that exceeds 1. The current draw's share in the divisor
+  /// bounds the step, and fades with the rate so that the optimum is not moved.
+  Node denoised(Node parameter, Node value, Node noise) {
+    const Node old = memory(parameter, "mean_square");
+    const Node square = min(pow(noise, 2), 1e30);
+    assign(old, old + max(1 / update_.settings.age, 0.2 * rate_) * (square - old));
+    return value / sqrt(1 + old + 0.2 * rate_ * square);
+  }
+
+  /// Correlated entries that each take a whole Newton step overshoot together, which shows as a flip of sign.
+  Node gain(Node parameter, Node newton, Node growth, Node largest) {
+    const Node previous = memory(parameter, "previous");
+    const Node old = memory(parameter, "gain");
+    const Node flipped = is_negative(assign(previous, newton) * previous);
+    const Node factor = where(flipped, graph_.constant(0.7), growth);
+    return assign(old, min(where(non_zero(old), old, 0.5) * factor, largest));
+  }
+
   Update& update_;
+  Graph& graph_;
+  Node rate_;
 };
+
+GuideLeaves natural_steps(Steps& steps, const GuideLeaves& guide, const std::map<Node, Node>& gradients,
+                          double kl_weight) {
+  Graph& graph = guide.location.graph();
+  if (!guide.log_scale)
+    return {steps.location(guide.location, gradients.at(guide.location), graph.constant(point_scale), {})};
+  // A slab's gradients are all in proportion to the chance that its gate is open.
+  const Node weight = (guide.gate_logit ? 1 / sigmoid(guide.gate_logit) : graph.constant(1)) /
+                      (kl_weight > 0 ? kl_weight : 1);
+  const Node slope = gradients.at(guide.log_scale) * weight;
+  GuideLeaves moves{
+      steps.location(guide.location, gradients.at(guide.location) * weight, exp(guide.log_scale), slope),
+      steps.log_scale(guide.log_scale, slope)};
+  if (guide.gate_logit) {
+    moves.gate_logit = steps.gate_logit(guide.gate_logit,
+                                        gradients.at(guide.gate_logit) * weight / sigmoid(-guide.gate_logit));
+  }
+  return moves;
+}
 
 }  // namespace
 
 Update make_update(const Model& model, const Guides& guides, Node objective, const FitOptions& options) {
-  Graph& graph = *model.graph;
-  const auto setting = [&](const char* name) { return graph.add_tensor({name, Role::Setting}); };
+  const auto setting = [&](const char* name) { return model.graph->add_tensor({name, Role::Setting}); };
   Update update{.settings = {.age = setting("age")}};
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
     for (const Node leaf : {guides[i].location, guides[i].log_scale, guides[i].gate_logit}) {
@@ -96,35 +142,23 @@ Update make_update(const Model& model, const Guides& guides, Node objective, con
   std::map<Node, Node> gradients;
   for (std::size_t i = 0; i < derivatives.size(); ++i) gradients[update.parameters[i]] = derivatives[i];
 
-  Writer writer(graph, update);
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
-    const auto [location, log_scale, gate_logit] = guides[i];
-    const Node rate = update.settings.rates.emplace_back(setting("rate"));
-    std::map<Node, Node> steps;
-    if (uses_adam(options)) {
-      for (const Node leaf : {location, log_scale, gate_logit}) {
-        if (leaf) steps[leaf] = writer.adam_step(leaf, gradients.at(leaf), rate, options);
-      }
-    } else if (!log_scale) {
-      steps[location] =
-          writer.location_step(location, gradients.at(location), graph.constant(0.1), rate, true);
-    } else {
-      const Node weight = (gate_logit ? 1 / sigmoid(gate_logit) : graph.constant(1)) / options.kl_weight;
-      const Node slope = gradients.at(log_scale) * weight;
-      steps[log_scale] = writer.scale_step(log_scale, slope, rate);
-      const Node newton =
-          gradients.at(location) * weight * exp(2 * log_scale) / (1 + rate * X("X_CURV", 1) * max(-slope, 0));
-      steps[location] = writer.location_step(location, newton, exp(log_scale), rate, false);
-      if (gate_logit)
-        steps[gate_logit] = (X("X_GR", 0.5) * rate) *
-                            clamp(gradients.at(gate_logit) * weight / sigmoid(-gate_logit), X("X_GC", 4));
+    const GuideLeaves& guide = guides[i];
+    Steps steps(update, update.settings.rates.emplace_back(setting("rate")));
+    const auto adam = [&](Node leaf) {
+      return leaf ? steps.adam(leaf, gradients.at(leaf), options) : Node();
+    };
+    const GuideLeaves moves =
+        uses_adam(options) ? GuideLeaves{adam(guide.location), adam(guide.log_scale), adam(guide.gate_logit)}
+                           : natural_steps(steps, guide, gradients, options.kl_weight);
+    steps.assign(guide.location, guide.location + moves.location);
+    if (guide.log_scale) {
+      const bool log_normal = model.variables[i].support == Support::Positive;
+      const Node moved = max(guide.log_scale + moves.log_scale, -widest_log_scale);
+      steps.assign(guide.log_scale, min(moved, log_normal ? std::log(widest_log_normal) : widest_log_scale));
     }
-    writer.assign(location, location + steps.at(location));
-    const double widest =
-        model.variables[i].support == Support::Positive ? std::log(widest_log_normal) : widest_log_scale;
-    if (log_scale)
-      writer.assign(log_scale, min(max(log_scale + steps.at(log_scale), -widest_log_scale), widest));
-    if (gate_logit) writer.assign(gate_logit, clamp(gate_logit + steps.at(gate_logit), surest_gate));
+    if (guide.gate_logit)
+      steps.assign(guide.gate_logit, clamp(guide.gate_logit + moves.gate_logit, surest_gate));
   }
   return update;
 }
