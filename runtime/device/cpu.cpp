@@ -1,7 +1,9 @@
 #include <omp.h>
 #include <pmmintrin.h>
 
+#include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "runtime/device/jit.hpp"
 #include "runtime/device/processor.hpp"
@@ -19,6 +21,25 @@ class FlushDenormals {
 
  private:
   unsigned saved_ = _mm_getcsr();
+};
+
+/// On a busy machine, waiting for a thread that has lost its core can take a thousand times as long as the
+/// work. The results are the same on any number of threads, so one thread then carries on alone for a while.
+class Contention {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  bool is_high(Clock::time_point now) const { return now < alone_until_; }
+
+  /// `alone` is about how long one thread would have taken over the work between the two times.
+  void note(Clock::time_point begin, Clock::time_point end, Clock::duration alone) {
+    lost_ = std::max(lost_ + (end - begin) - alone, Clock::duration::zero());
+    if (lost_ > std::chrono::milliseconds(20)) alone_until_ = end + 10 * std::exchange(lost_, {});
+  }
+
+ private:
+  Clock::duration lost_{};
+  Clock::time_point alone_until_;
 };
 
 struct Loaded {
@@ -86,21 +107,30 @@ class Cpu : public Processor {
 
     const FlushDenormals flush;
     for (const auto& [function, tasks] : program.launches) {
-      if (tasks == 1) {
-        function(program.buffers.data(), scratch_[0].as<float>(), 0);
+      const auto begin =
+          tasks > 1 && threads > 1 ? Contention::Clock::now() : Contention::Clock::time_point();
+      if (tasks == 1 || threads == 1 || contention_.is_high(begin)) {
+        for (std::int64_t task = 0; task < tasks; ++task)
+          function(program.buffers.data(), scratch_[0].as<float>(), task);
         continue;
       }
+      Contention::Clock::duration own_share{};
 #pragma omp parallel
       {
         const FlushDenormals flush_here;
+        const int thread = omp_get_thread_num();
+        const auto started = Contention::Clock::now();
         // A thread gets the same tiles in every step, and finds them in its own cache.
 #pragma omp for schedule(static) nowait
         for (std::int64_t task = 0; task < tasks; ++task)
-          function(program.buffers.data(), scratch_[omp_get_thread_num()].as<float>(), task);
+          function(program.buffers.data(), scratch_[thread].as<float>(), task);
+        if (thread == 0) own_share = Contention::Clock::now() - started;
       }
+      contention_.note(begin, Contention::Clock::now(), own_share * std::min<std::int64_t>(threads, tasks));
     }
   }
 
+  Contention contention_;
   std::vector<Block> scratch_;
   std::int64_t scratch_floats_ = 0;
 };
