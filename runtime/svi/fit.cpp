@@ -159,7 +159,8 @@ class Optimisation {
   void step() {
     const Stopwatch watch(fit_.optimise_seconds);
     const bool holds = fit_.steps < held_steps || !given_.empty();
-    trainer_->step(fit_.steps, rate(), static_cast<std::int64_t>(++at_.age), holds ? held_ : std::vector<float>());
+    trainer_->step(fit_.steps, rate(), static_cast<std::int64_t>(++at_.age),
+                   holds ? held_ : std::vector<float>());
     ++fit_.steps;
   }
 

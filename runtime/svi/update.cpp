@@ -63,7 +63,8 @@ class Steps {
     // A point's gain stands in for its variance. It is kept to what moves the point about as far as the last
     // step did, or the steps would go on growing for as long as the gain took to fall.
     const Node tuned = slope ? gain(parameter, newton, graph_.constant(1.3), graph_.constant(1))
-                             : gain(parameter, newton, 1 + 0.3 * sqrt(rate_), (2 * scale + abs(velocity) / sqrt(rate_ + 1e-6)) / (abs(newton) + 1e-20));
+                             : gain(parameter, newton, 1 + 0.3 * sqrt(rate_),
+                                    (2 * scale + abs(velocity) / sqrt(rate_ + 1e-6)) / (abs(newton) + 1e-20));
     const Node push = 0.5 * rate_ * tuned * newton;
     const Node momentum = 0.8 - 0.8 * rate_ * is_negative(newton * velocity);
     return assign(velocity, clamp(momentum * velocity + push, 1.5 * abs(velocity) + scale));
