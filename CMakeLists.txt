@@ -29,6 +29,8 @@ find_package(tomlplusplus REQUIRED CONFIG)
 find_path(HIGHFIVE_INCLUDE_DIR highfive/highfive.hpp REQUIRED)
 find_path(ANTLR_INCLUDE_DIR antlr4-runtime.h PATH_SUFFIXES antlr4-runtime REQUIRED)
 find_library(ANTLR_LIBRARY NAMES libantlr4-runtime.a antlr4-runtime REQUIRED)
+# Only the headers: the driver and NVRTC are loaded at run time.
+find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
 find_program(ANTLR_TOOL antlr4 REQUIRED)
 
 # Static LLVM: loading the shared library would cost more than compiling a small model.
@@ -83,8 +85,10 @@ list(FILTER runtime_sources EXCLUDE REGEX "^runtime/cli/")
 add_library(famc_runtime STATIC ${runtime_sources})
 famc_settings(famc_runtime)
 target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR})
+set_source_files_properties(runtime/device/cuda.cpp runtime/device/cuda_libraries.cpp
+                            PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_INCLUDE_DIR}")
 target_compile_definitions(famc_runtime PRIVATE FAMC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(famc_runtime PUBLIC famc_compiler OpenMP::OpenMP_CXX HDF5::HDF5 ZLIB::ZLIB
+target_link_libraries(famc_runtime PUBLIC famc_compiler ${CMAKE_DL_LIBS} OpenMP::OpenMP_CXX HDF5::HDF5 ZLIB::ZLIB
                                           FastFloat::fast_float ${LZF_LIBRARY} ${DEFLATE_LIBRARY})
 
 add_executable(famc ${cli_sources})
@@ -106,6 +110,17 @@ if(BUILD_TESTING)
   famc_settings(famc_dump)
   target_link_libraries(famc_dump PRIVATE famc_runtime)
   add_dependencies(famc_tests famc_dump)
+  # Stand-ins for NVIDIA's libraries, which tests preload under the same names.
+  add_library(emulated_cuda SHARED tests/gpu/emulator/driver.cpp tests/gpu/emulator/grid.cpp)
+  add_library(emulated_nvrtc SHARED tests/gpu/emulator/nvrtc.cpp)
+  set_target_properties(emulated_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+  set_target_properties(emulated_nvrtc PROPERTIES OUTPUT_NAME nvrtc SOVERSION 12)
+  foreach(target emulated_cuda emulated_nvrtc)
+    famc_settings(${target})
+    target_include_directories(${target} SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY emulator)
+    add_dependencies(famc_tests ${target})
+  endforeach()
   enable_testing()
   add_test(NAME unit COMMAND famc_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()

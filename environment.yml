@@ -13,6 +13,8 @@ dependencies:
   # Libraries
   - antlr-cpp-runtime=4.13.1
   - cli11=2.7.2
+  - cuda-cudart-dev_linux-64=12.9.79 # cuda.h
+  - cuda-nvrtc-dev=12.9.86
   - eigen=5.0.1
   - fast_float=8.1.0
   - fmt=12.2.0

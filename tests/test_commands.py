@@ -204,7 +204,6 @@ def test_a_fault_in_a_config_file_is_named_by_line(famc, tmp_path, text, message
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--device", "cuda"], "no CUDA back end"),
         (["--steps", "0"], "--steps: expected a whole number"),
         (["--steps", "5", "--starts", "3"], "takes neither"),
         (["--rate", "nan"], "--rate: expected a number"),

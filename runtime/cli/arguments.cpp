@@ -89,9 +89,9 @@ void add_run(CLI::App& command, Arguments& arguments, Words& words) {
       ->type_name("SECONDS")
       ->check(non_negative());
   command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());
-  command.add_option("--device", words.device, "This build runs on the CPU only")
+  command.add_option("--device", words.device, "Default: auto, which takes a GPU for a large fit")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
-      ->option_text("auto|cpu");
+      ->option_text("auto|cpu|cuda");
 }
 
 void add_optimiser(CLI::App& command, FitOptions& fit) {
@@ -238,7 +238,7 @@ void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
   add_problem(explain, arguments, words);
   explain.add_option("--emit", words.stage, "Print this stage of the compiler instead")
       ->check(CLI::IsMember({"graph", "kernels", "llvm", "cuda"}).description(""))
-      ->option_text("graph|kernels|llvm");
+      ->option_text("graph|kernels|llvm|cuda");
 
   CLI::App& compare = add(Command::Compare, "compare", "Rank models by how they predict held-out entries",
                           "cellij mofa --data rna=cells.h5ad --vary factor=5,10,20 --out comparison");
@@ -327,8 +327,8 @@ void resolve(const Words& words, Arguments& arguments) {
   }
   if ((command == Command::Fit || searches) && arguments.folder.empty())
     throw UserError("give a folder for the results: --out DIR");
-  if (words.device == "cuda" || words.stage == "cuda")
-    throw UserError("this build of famc has no CUDA back end");
+  if (words.device != "auto")
+    arguments.fit.device = words.device == "cpu" ? DeviceChoice::Cpu : DeviceChoice::Cuda;
   if (words.resume && words.overwrite) throw UserError("give --resume or --overwrite, not both");
   if (arguments.fit.steps &&
       (arguments.fit.starts.value_or(1) != 1 || arguments.fit.max_steps != FitOptions{}.max_steps)) {
@@ -341,8 +341,11 @@ void resolve(const Words& words, Arguments& arguments) {
   if (words.resume) arguments.if_exists = IfExists::Resume;
   if (words.overwrite) arguments.if_exists = IfExists::Overwrite;
   if (words.statistic == "sd") arguments.statistic = Statistic::Sd;
-  const std::map<std::string, Stage> stages = {
-      {"", Stage::Words}, {"graph", Stage::Graph}, {"kernels", Stage::Kernels}, {"llvm", Stage::Llvm}};
+  const std::map<std::string, Stage> stages = {{"", Stage::Words},
+                                               {"graph", Stage::Graph},
+                                               {"kernels", Stage::Kernels},
+                                               {"llvm", Stage::Llvm},
+                                               {"cuda", Stage::Cuda}};
   arguments.stage = stages.at(words.stage);
 }
 

@@ -14,6 +14,7 @@
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/load.hpp"
 #include "runtime/cli/summary.hpp"
+#include "runtime/device/cuda.hpp"
 #include "runtime/store/resume.hpp"
 #include "runtime/system/atomic_file.hpp"
 
@@ -33,6 +34,14 @@ void stop_on_signals() {
   // A closed log and a limit on file size become errors of one write, and no longer end the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void require_gpu() {
+  try {
+    open_gpu();
+  } catch (const CudaError& error) {
+    throw UserError(fmt::format("--device cuda: {}", error.what()));
+  }
 }
 
 struct Run {
@@ -103,6 +112,7 @@ Fit optimise(Run& run, const Fit* resume) {
     if (!progress_is_due()) return;
     print_progress(fmt::format("step {}  ELBO {:.7g}  rate {:.2g}", point.step, point.objective, point.rate));
   };
+  hooks.notice = [](const std::string& line) { print_notice(line + "\n"); };
   hooks.should_stop = [] { return stop_requested.load(); };
   hooks.wants_checkpoint = [&] { return since_checkpoint.seconds() >= run.arguments.checkpoint_seconds; };
   hooks.checkpoint = [&](const Fit& state) {
@@ -151,6 +161,7 @@ std::string describe_ending(const Fit& fit, const FitOptions& options, double se
 }  // namespace
 
 int run_fit(const Arguments& arguments) {
+  if (arguments.fit.device == DeviceChoice::Cuda) require_gpu();
   const Stopwatch watch;
   const OutputFolder output(arguments.folder, arguments.if_exists);
   Run run{arguments, load(arguments), arguments.folder, {}};

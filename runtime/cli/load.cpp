@@ -59,7 +59,10 @@ std::int64_t posterior_bytes(const Model& model) {
 }
 
 std::int64_t require_memory(Problem& problem, const FitOptions& options) {
-  const std::int64_t needed = estimate_memory(problem.model, problem.data, options);
+  // A GPU's memory is checked when it is chosen. The host must have room all the same, for the summaries.
+  FitOptions on_cpu = options;
+  on_cpu.device = DeviceChoice::Cpu;
+  const std::int64_t needed = estimate_memory(problem.model, problem.data, on_cpu);
   const MemoryLimit limit = available_memory();
   if (needed <= limit.bytes) return needed;
   throw UserError(fmt::format(

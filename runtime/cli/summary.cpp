@@ -62,7 +62,7 @@ std::string summary_json(const Problem& problem, const FitOptions& options, cons
                   {"steps", fit.steps},
                   {"elbo", fit.elbo},
                   {"elbo_se", fit.elbo_se},
-                  {"device", "cpu"},
+                  {"device", fit.device},
                   {"threads", omp_get_max_threads()},
                   {"seconds",
                    {{"read", seconds.read},

@@ -153,8 +153,13 @@ std::int64_t Device::bytes_needed(const Graph& graph, const std::vector<kernel::
   double bytes = 0;
   std::set<SparseKey> counted;
   for (const kernel::Program& program : programs) {
-    for (const kernel::Kernel& kernel : program.kernels)
-      bytes += static_cast<double>(kernel.scratch_floats * sizeof(float));
+    std::int64_t scratch = 0;
+    for (const kernel::Kernel& kernel : program.kernels) {
+      // Tasks of several workers all run at once.
+      const std::int64_t copies = kernel.scratch_is_on_chip ? 0 : kernel.workers > 1 ? kernel.tasks : 1;
+      scratch = std::max(scratch, copies * kernel.scratch_floats);
+    }
+    bytes += static_cast<double>(scratch * sizeof(float));
     for (const Buffer& buffer : program.buffers) {
       bytes += static_cast<double>(buffer.floats * sizeof(float));
       if (buffer.tensor < 0 || !counted.emplace(buffer.tensor, buffer.row, buffer.block).second) continue;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "compiler/emit/cuda.hpp"
 #include "compiler/emit/llvm.hpp"
 #include "compiler/graph/differentiate.hpp"
 #include "compiler/graph/print.hpp"
@@ -9,6 +10,8 @@
 
 namespace famc {
 namespace {
+
+constexpr std::int64_t h100_shared_bytes = 227 * 1024;
 
 std::string reason_for(Node cause) {
   switch (cause->op) {
@@ -52,10 +55,15 @@ std::string in_words(const Model& model, const TrainingPlan& plan) {
 }  // namespace
 
 std::string explain(Model& model, const Dataset& data, const FitOptions& options, Stage stage) {
-  const TrainingPlan plan(model, data, options);
+  FitOptions on_cpu = options;
+  on_cpu.device = DeviceChoice::Cpu;
+  const TrainingPlan plan(model, data, on_cpu);
   if (stage == Stage::Words) return in_words(model, plan);
   if (stage == Stage::Kernels) return kernel::print(plan.programs[0]);
   if (stage == Stage::Llvm) return print_llvm(plan.programs[0]);
+  if (stage == Stage::Cuda)
+    return print_cuda(
+        lower_with_setup(*model.graph, {plan.update.outputs}, cuda_target(h100_shared_bytes))[0]);
   std::vector<std::pair<std::string, Node>> roots;
   roots.reserve(plan.terms.size() + plan.update.outputs.size());
   for (const Term& term : plan.terms) roots.emplace_back(term.name, term.value);

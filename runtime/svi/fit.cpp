@@ -111,6 +111,9 @@ class Optimisation {
     trainer_ = std::make_unique<Trainer>(model_, data_, options_, at_.unexpanded == 0);
     pace_ = choose_pace(model_, trainer_->plan().step_cost.time);
     if (!given_.empty()) pace_.tolerance *= moving_share(model_, given_);
+    fit_.device = trainer_->plan().device;
+    if (hooks_.notice && !trainer_->plan().device_notice.empty())
+      hooks_.notice(trainer_->plan().device_notice);
   }
 
   void begin(double attempt) {
@@ -210,7 +213,7 @@ class Optimisation {
 
   /// The steps since the last review have not been checked yet.
   Status end(Status status) {
-    if (trainer_->measure().failure.empty()) return status;
+    if (measure().failure.empty()) return status;
     review();
     return status == Status::MaxSteps && !trainer_->measure().failure.empty() ? Status::Diverged : status;
   }

@@ -2,6 +2,7 @@
 
 #include "compiler/algebra/forms.hpp"
 #include "compiler/graph/differentiate.hpp"
+#include "runtime/svi/choose_device.hpp"
 
 namespace famc {
 namespace {
@@ -48,7 +49,7 @@ TrainingPlan::TrainingPlan(Model& model, const Dataset& dataset, const FitOption
   });
   bound = make_meter(graph, weighted || draws_a_gate ? elbo(Draws::Exact, false) : terms, lists);
   progress = weighted ? make_meter(graph, terms, lists) : bound;
-  programs = lower_with_setup(graph, lists, processor->target());
+  lower_for_device(*this, graph, lists, options);
 }
 
 }  // namespace famc
