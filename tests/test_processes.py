@@ -120,3 +120,55 @@ def test_a_process_is_interpolated_at_new_times(famc):
     assert mean.to_numpy() == pytest.approx(exact_mean(rbf(x, x), y, rbf(new, x)), abs=0.03)
     assert sd.iloc[-1] == pytest.approx(1, abs=0.02)
     assert (sd.iloc[:-1] < NOISE).all()
+
+
+def test_the_order_of_the_samples_changes_nothing(famc):
+    rng = np.random.default_rng(5)
+    x = rng.uniform(0, 5, (60, 2))
+    y = observations(rbf(x, x), rng)
+    fit(famc, "GP(sample, x, Matern32(1.5), inducing = 8)", x, y)
+    pd.read_csv(famc.folder / "data.csv")[::-1].to_csv(famc.folder / "back.csv", index=False)
+    famc("fit", "gp.fam", "--data", "x=back.csv:t,u", "--data", "y=back.csv:y", "--out", "back")
+    first, second = (famc.table("export", out, "f").f.sort_index().to_numpy() for out in ("fit", "back"))
+    assert first == pytest.approx(second, abs=0.01)
+
+
+def test_the_inverse_cholesky_factor_and_its_gradient_match_float64(famc):
+    """The fit's optimum is where the compiled gradient vanishes."""
+    (famc.folder / "m.fam").write_text(
+        "axis i\naxis j = i\ndata x[i]\ndata y[i]\nparam length : positive = 1\n"
+        "let k = exp(-abs(x - x[i = j]) / length)\n"
+        "let m[i, j] = inverse_cholesky(i, j, k)\n"
+        "target += -0.5 * sum(j, m * y[i = j])^2 + log(m[j = i])\n"
+    )
+    rng = np.random.default_rng(6)
+    x = np.arange(37.0)[:, None]
+    y = rng.multivariate_normal(np.zeros(37), matern(x, x, 1, 5))
+    write(famc, "data.csv", x, y=y)
+    famc("fit", "m.fam", "--data", "x=data.csv:t", "--data", "y=data.csv:y", "--out", "fit")
+    length = float(famc("export", "fit", "length").stdout)
+    best = minimize_scalar(
+        lambda at: -multivariate_normal(cov=matern(x, x, 1, at)).logpdf(y), bounds=(0.5, 50)
+    )
+    assert length == pytest.approx(best.x, rel=0.01)
+    expected = np.linalg.inv(np.linalg.cholesky(matern(x, x, 1, length)))
+    assert famc.table("export", "fit", "m").to_numpy() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("latent f[i] ~ GP(i, 3, RBF(1))", "along 'i' and at most one other axis"),
+        ("latent f[i] ~ GP(i, x, RBF(-1))", "must be positive"),
+        ("latent f[i] ~ GP(i, x, RBF(1), inducing = 0)", "a whole number from 1"),
+        ("latent f ~ GP(i, x, RBF(1))", "cannot be left out"),
+        ("latent f[i] ~ GP(i, x, RBF(1) + Normal(0, 1))", "this is a distribution"),
+        ("latent f[i] ~ RBF(1) + RBF(2)", "this is a function"),
+        ("let m = inverse_cholesky(i, i, x)", "a copy"),
+    ],
+)
+def test_a_wrong_process_is_refused_at_its_line(famc, line, message):
+    (famc.folder / "m.fam").write_text(f"axis i\ndata x[i]\n{line}\n")
+    error = famc("check", "m.fam", status=2).stderr
+    assert "m.fam:3:" in error
+    assert message in error

@@ -86,7 +86,8 @@ class Adjoints {
         const Node operand = (*node)[i];
         if (!active_.contains(operand)) continue;
         if (const Node part = pull_back(*node, i, adjoint)) parts_[operand].push_back(part);
-        if ((*node)->op == Op::Where || gated_.contains(*node)) gated_.insert(operand);
+        const bool is_diagonal = (*node)->op == Op::Rename && operand->axes.has((*node)->to);
+        if ((*node)->op == Op::Where || is_diagonal || gated_.contains(*node)) gated_.insert(operand);
       }
     }
   }
@@ -128,7 +129,7 @@ class Adjoints {
   }
 
   std::set<Node> active_;  ///< depends on the leaves
-  std::set<Node> gated_;   ///< reached through a branch of a `where`
+  std::set<Node> gated_;   ///< reached through a branch of a `where`, or a diagonal
   std::map<Node, std::vector<Node>> parts_;
 };
 
