@@ -72,12 +72,23 @@ def test_mofa_plus_finds_factors_group_means_and_covariate_effects(famc):
     assert matched(truth, famc.table("export", "fit", "z")) > 0.95
     effects = read(famc, "sim/truth/rna.known.effect.tsv")
     assert correlations(effects, famc.table("export", "fit", "rna.known.effect")).item() > 0.98
-    variances = read(famc, "sim/truth/rna.y.variance.tsv")
-    assert variances.shape == (samples.batch.nunique(), 120)
+    levels = read(famc, "sim/truth/rna.shift.tsv").loc[samples.batch].to_numpy()
+    predicted = famc.table("predict", "fit", "rna").to_numpy()
+    assert np.corrcoef(levels[:3].ravel(), predicted.reshape(50, 3, -1).mean(0).ravel())[0, 1] > 0.9
     spread = float(famc("export", "fit", "rna.y.spread").stdout)
     assert spread**2 * famc.table("export", "fit", "rna.y.variance").to_numpy().mean() == pytest.approx(
         1, abs=0.15
     )
+
+
+def test_cellij_leaves_to_a_covariate_what_it_explains(famc):
+    write_samples(famc, "sample", age=np.random.default_rng(0).normal(50, 10, 150))
+    simulate(
+        famc, "cellij", "rna.feature=100", "factor=2 weights=SpikeSlab(0.3,1)", "", "covariates=samples.tsv"
+    )
+    fit(famc, "cellij", "rna=sim/rna.y.tsv covariates=samples.tsv", "factor=5")
+    assert matched(read(famc, "sim/truth/z.tsv"), famc.table("export", "fit", "z")) > 0.95
+    assert sum(json.loads((famc.folder / "fit/summary.json").read_text())["factors"][0]["active"]) == 2
 
 
 @pytest.mark.parametrize("grouped", [False, True])

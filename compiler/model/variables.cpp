@@ -165,11 +165,13 @@ void execute_latent(Context& context, Scope& scope, const Statement& statement) 
     throw;
   }
   symbol.evaluating = false;
-  // A def may switch a term off by returning 0.
-  const bool is_call = statement.values[0].kind == Expression::Kind::Call;
-  if (const auto* value = std::get_if<Masked>(&prior);
-      value != nullptr &&
-      (context.model.variables.size() > variables_before || (is_call && value->node->is(0)))) {
+  const auto* value = std::get_if<Masked>(&prior);
+  // A def may switch a term off by returning 0. There is then nothing to export.
+  if (value != nullptr && value->node->is(0) && statement.values[0].kind == Expression::Kind::Call) {
+    symbol.value = *value;
+    return;
+  }
+  if (value != nullptr && context.model.variables.size() > variables_before) {
     check_axes(context, value->node, span, "the prior's value", symbol);
     publish(context, symbol, *value);
     return;

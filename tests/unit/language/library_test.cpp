@@ -8,8 +8,9 @@ namespace {
 
 /// Three samples, three features and two factors, with every latent at 0.3.
 Evaluated cellij(const std::string& option, const std::string& value, const std::vector<double>& y) {
-  Evaluated at(elaborate(load_sources("cellij"), {{{option, value}, {"factor", "2"}}, {{"view", {"v"}}}}),
-               {3, 3});
+  Evaluated at(elaborate(load_sources("cellij"),
+                         {{{option, value}, {"factor", "2"}}, {{"view", {"v"}}}, {"covariates"}}),
+               {3, 1, 3});
   at.set_data("v.y", y);
   for (const Variable& variable : at.model.variables) {
     const auto entries = static_cast<std::size_t>(at.model.graph->volume(Axes(variable.axes)));
