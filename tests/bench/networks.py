@@ -1,0 +1,154 @@
+"""Measures the network models; docs/networks.md has the results. It needs the public data at ../shared/data.
+
+python tests/bench/networks.py bsubtilis | search | yeast | pbmc | inferelator
+"""
+
+import argparse
+import json
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+from driver import Bindings, Fit, bind, run
+from scipy import sparse
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT.parent / "shared/data"
+ARRAYS = DATA / "bsubtilis/expression.tsv.gz"
+
+
+def read(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, sep="\t", index_col=0)
+
+
+def child_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def split(gold: pd.DataFrame, seed: int, folder: Path) -> None:
+    """Writes the network without a fifth of the genes' edges, and the rows of those genes."""
+    held = gold.index[np.random.default_rng(seed).permutation(len(gold))[: len(gold) // 5]]
+    prior = gold.copy()
+    prior.loc[held] = 0
+    prior.to_csv(folder / "prior.tsv", sep="\t")
+    gold.loc[held].to_csv(folder / "gold.tsv", sep="\t")
+
+
+def split_bsubtilis(seed: int, folder: Path) -> Bindings:
+    gold = read(DATA / "bsubtilis/gold_standard.tsv.gz").loc[read(ARRAYS).index]
+    split(gold.loc[:, gold.sum() > 0], seed, folder)
+    return {"expression": ARRAYS, "network": folder / "prior.tsv"}
+
+
+def score(scores: Path, folder: Path) -> str:
+    found = json.loads(run("score", scores, folder / "gold.tsv", "--prior", folder / "prior.tsv", "--json"))
+    return ", ".join(f"{name} {found[name]:.3f}" for name in ("aupr", "average_precision", "chance", "prior_aupr"))
+
+
+def fit_and_score(model: str, data: Bindings, folder: Path, exports: list[str], *options: object) -> None:
+    before = child_seconds()
+    fit = Fit(model, data, *options)
+    print(
+        f"{model}: {fit.summary['status']} at step {fit.summary['steps']}, {child_seconds() - before:.1f} CPU s, "
+        f"{fit.wall:.1f} s, {fit.memory / 1e9:.2f} GB"
+    )
+    for name in exports:
+        (folder / "scores.tsv").write_text(run("export", fit.out, name))
+        print(f"  {name}: {score(folder / 'scores.tsv', folder)}", flush=True)
+
+
+def bsubtilis(arguments: argparse.Namespace, folder: Path) -> None:
+    for seed in arguments.splits:
+        fit_and_score("grn", split_bsubtilis(seed, folder), folder, ["edge", "strength"], *arguments.options)
+
+
+def search(arguments: argparse.Namespace, folder: Path) -> None:
+    """The search sees only the prior, and takes its validation genes from that."""
+    for seed in arguments.splits:
+        data, out, before = split_bsubtilis(seed, folder), folder / f"out{seed}", child_seconds()
+        run("network", "--config", ROOT / "docs/pmf_grn.toml", *bind(data), "--out", out, *arguments.options)
+        print((out / "search.tsv").read_text())
+        print(f"split {seed}: {child_seconds() - before:.0f} CPU s, {score(out / 'scores.tsv', folder)}", flush=True)
+
+
+def simulate_counts(truth: pd.DataFrame, cells: int, path: Path) -> None:
+    """Poisson counts whose log rates are each gene's level, its cell's depth and its TFs' activities."""
+    rng = np.random.default_rng(0)
+    effects = truth.to_numpy() * rng.choice([-1, 1, 1], truth.shape) * rng.uniform(0.3, 0.8, truth.shape)
+    effects /= np.sqrt(np.maximum((effects**2).sum(1, keepdims=True), 1))
+    weights = sparse.csr_matrix(effects, dtype="float32")
+    levels = rng.normal(-3.1, 1.5, (len(truth), 1)).astype("float32")
+    blocks = []
+    for first in range(0, cells, 1000):
+        size = min(1000, cells - first)
+        activity = rng.standard_normal((truth.shape[1], size), "float32")
+        rates = np.exp(weights @ activity + levels + 0.3 * rng.standard_normal(size, "float32"))
+        blocks.append(sparse.csr_matrix(rng.poisson(rates.T), dtype="float32"))
+    counts = anndata.AnnData(sparse.vstack(blocks))
+    counts.var_names = truth.index
+    counts.write_h5ad(path)
+    print(f"{cells} cells x {len(truth)} genes, {counts.X.nnz / cells / len(truth):.1%} non-zero", flush=True)
+
+
+def yeast(arguments: argparse.Namespace, folder: Path) -> None:
+    truth = read(DATA / "yeast_networks/prior_yeastract.tsv.gz").iloc[:6763]
+    split(truth, arguments.splits[0], folder)
+    simulate_counts(truth, arguments.cells, folder / "counts.h5ad")
+    data = {"expression": folder / "counts.h5ad", "network": folder / "prior.tsv"}
+    fit_and_score("grn", data, folder, ["edge", "strength", "vote"], *arguments.options)
+    fit_and_score("pmf_grn", data, folder, ["edge"], *arguments.options)
+
+
+def pbmc(arguments: argparse.Namespace, _: Path) -> None:
+    prior = f"{DATA}/human_dorothea/dorothea_abc.tsv.gz:gene=target,tf=tf,mor"
+    fit = Fit("grn", {"expression": DATA / "pbmc3k/pbmc3k_csc.h5ad", "network": prior}, *arguments.options)
+    print(f"{fit.summary['status']} at step {fit.summary['steps']}, {child_seconds():.0f} CPU s")
+    means = fit.table("export", "activity").groupby(read(DATA / "pbmc3k/cells.tsv.gz").iloc[:, 0]).mean()
+    for kind, row in means.iterrows():
+        ranks = row.rank(ascending=False)
+        print(f"| {kind} | {', '.join(row.nlargest(5).index)} | {ranks['PAX5']:.0f} | {ranks['SPI1']:.0f} |")
+
+
+def inferelator(arguments: argparse.Namespace, folder: Path) -> None:
+    """BBSR with five bootstraps, on one core. It needs `pip install inferelator`."""
+    from inferelator import inferelator_workflow
+
+    read(ARRAYS).T.to_csv(folder / "expression.tsv", sep="\t")
+    for seed in arguments.splits:
+        split_bsubtilis(seed, folder)
+        (folder / "tfs.tsv").write_text("\n".join(read(folder / "prior.tsv").columns) + "\n")
+        workflow = inferelator_workflow(regression="bbsr", workflow="tfa")
+        workflow.set_file_paths(
+            input_dir=str(folder),
+            output_dir=str(folder / f"out{seed}"),
+            expression_matrix_file="expression.tsv",
+            tf_names_file="tfs.tsv",
+            priors_file="prior.tsv",
+            gold_standard_file="gold.tsv",
+        )
+        workflow.set_file_properties(expression_matrix_columns_are_genes=True)
+        workflow.set_run_parameters(num_bootstraps=5, random_seed=seed)
+        before = time.process_time()
+        workflow.run().combined_confidences.to_csv(folder / "scores.tsv", sep="\t")
+        print(f"split {seed}: {time.process_time() - before:.0f} CPU s, {score(folder / 'scores.tsv', folder)}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (bsubtilis, search, yeast, pbmc, inferelator)}
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to famc.")
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--splits", type=int, nargs="+", default=list(range(9)))
+    parser.add_argument("--cells", type=int, default=38225, help="of the simulated yeast")
+    arguments, options = parser.parse_known_args()
+    arguments.options = options
+    with tempfile.TemporaryDirectory() as folder:
+        parts[arguments.part](arguments, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

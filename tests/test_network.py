@@ -1,0 +1,199 @@
+"""famc score, famc network and the network models."""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+LINEAR = """
+axis cell, gene, tf
+data expression[cell, gene]
+data network[gene, tf] default 0
+option leak = 0.3
+latent activity[cell, tf] ~ Normal(0, 1)
+latent effect[gene, tf] ~ Normal(network, where(network != 0, 0.3, leak))
+observe expression ~ Normal(sum(tf, activity * effect), 0.5)
+let edge = effect^2
+"""
+DATA = ("--data", "expression=expression.tsv", "--data", "network=prior.tsv")
+
+
+def save(famc, name, values, row="g", column="t"):
+    rows, columns = np.shape(values)
+    table = pd.DataFrame(values, [f"{row}{i}" for i in range(rows)], [f"{column}{j}" for j in range(columns)])
+    table.to_csv(famc.folder / name, sep="\t")
+    return table
+
+
+def read(famc, name, **options):
+    return pd.read_csv(famc.folder / name, sep="\t", **options)
+
+
+def score(famc, *options, scores="scores.tsv"):
+    return json.loads(famc("score", scores, "gold.tsv", "--json", *options).stdout)
+
+
+def trapezoid(hits):
+    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    return np.mean(((precision + np.r_[precision[0], precision[:-1]]) / 2)[np.array(hits, bool)])
+
+
+def simulate(famc, counts=False, cells=80, genes=120, tfs=6):
+    """Writes the expression, the gold standard, and a prior that lacks the last quarter of the genes."""
+    rng = np.random.default_rng(0)
+    truth = np.eye(tfs)[np.arange(genes) % tfs] * rng.choice([-1, 1, 1], (genes, 1))
+    activity = rng.normal(size=(cells, tfs))
+    signal = activity @ truth.T
+    if counts:
+        values = rng.poisson(np.exp(signal - 2.3) * rng.lognormal(0, 0.3, (cells, 1)))
+    else:
+        values = 8 + (signal + 0.5 * rng.normal(size=signal.shape)) * rng.lognormal(0, 0.5, genes)
+    save(famc, "expression.tsv", values, "c", "g")
+    save(famc, "prior.tsv", truth[: genes * 3 // 4])
+    save(famc, "gold.tsv", truth).iloc[genes * 3 // 4 :].to_csv(famc.folder / "gold.tsv", sep="\t")
+    return activity, truth
+
+
+def test_both_modes_give_the_worked_example(famc):
+    scores = save(famc, "scores.tsv", [[0.9, 0.2], [0.7, 0.4], [0.1, 0.8]])
+    save(famc, "gold.tsv", [[1, 0], [-1, 0], [0, 0], [1, 1]])
+    found = score(famc, "--prior", "gold.tsv")
+    assert found["aupr"] == pytest.approx(17 / 28)
+    assert (found["chance"], found["prior_aupr"], found["cells_without_score"]) == (0.5, 1, 2)
+    assert score(famc, "--overlap")["aupr"] == pytest.approx(19 / 24)
+    assert score(famc, "--overlap")["average_precision"] == pytest.approx(5 / 6)
+
+    scores.iloc[::-1].T.to_csv(famc.folder / "turned.csv")
+    scores.stack().rename_axis(["gene", "tf"]).rename("s").to_csv(famc.folder / "list.csv")
+    for name in ("turned.csv", "list.csv"):
+        assert score(famc, scores=name)["aupr"] == pytest.approx(17 / 28)
+
+
+def test_ties_score_their_mean_over_every_order(famc):
+    save(famc, "scores.tsv", [[2, 2, 2], [1, 1, 1], [1, 0, 0]])
+    save(famc, "gold.tsv", [[1, 0, 1], [0, 1, 0], [1, 1, 0]])
+    orders = itertools.product(*map(itertools.permutations, ([1, 0, 1], [0, 1, 0, 1], [1, 0])))
+    assert score(famc)["aupr"] == pytest.approx(np.mean([trapezoid(sum(order, ())) for order in orders]))
+
+
+def test_scores_are_ranked_in_float64(famc):
+    save(famc, "scores.tsv", [[1 - 1e-10, 1 - 1e-9], [1e-60, 1e-70]])
+    save(famc, "gold.tsv", [[1, 0], [1, 0]])
+    assert score(famc)["aupr"] == pytest.approx(trapezoid([1, 0, 1, 0]))
+
+
+def test_networks_that_cannot_be_scored_are_refused(famc):
+    save(famc, "scores.tsv", [[0.9, 0.2], [0.7, 0.4]])
+    save(famc, "gold.tsv", [[1, 0], [0, 1]], row="YAL")
+    assert "'YAL0'" in famc("score", "scores.tsv", "gold.tsv", status=2).stderr
+    save(famc, "gold.tsv", [[0, 0], [0, 0]])
+    assert "no edge" in famc("score", "scores.tsv", "gold.tsv", status=2).stderr
+
+
+def test_posterior_mean_is_for_exports(famc):
+    model = "axis a, b\ndata y[a, b]\nlatent x[a] ~ Normal(0, 1)\nlet spread = sd(a, posterior_mean(x))\n"
+    y = save(famc, "y.tsv", np.random.default_rng(0).normal(size=(20, 3)))
+    (famc.folder / "m.fam").write_text(model + "observe y ~ Normal(x, 1)")
+    famc("fit", "m.fam", "--data", "y=y.tsv", "--out", "fit")
+    assert float(famc("export", "fit", "spread").stdout) == pytest.approx(np.std(y.sum(axis=1) / 4), rel=0.01)
+    (famc.folder / "m.fam").write_text(model + "observe y ~ Normal(x, spread)")
+    assert "its own posterior" in famc("check", "m.fam", status=2).stderr
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_grn_finds_the_edges_and_signs_of_unseen_genes(famc, counts):
+    activity, truth = simulate(famc, counts, cells=800 if counts else 80)
+    famc("fit", "grn", *DATA, "--out", "fit", "--starts", 1)
+    (famc.folder / "scores.tsv").write_text(famc("export", "fit", "edge").stdout)
+    assert score(famc)["aupr"] > 0.9
+    assert np.diag(np.corrcoef(activity.T, famc.table("export", "fit", "activity").T)[:6, 6:]).min() > 0.5
+    effects = famc.table("export", "fit", "effect").to_numpy()
+    assert np.mean(np.sign(effects[truth != 0]) == truth[truth != 0]) > 0.9
+
+
+def linear_problem(famc):
+    _, truth = simulate(famc)
+    rng = np.random.default_rng(1)
+    for name, genes in (("expression.tsv", 120), ("other.tsv", 100)):
+        values = rng.normal(size=(60, 6)) @ truth.T + 0.5 * rng.normal(size=(60, 120))
+        save(famc, name, values[:, :genes], "c", "g")
+    (famc.folder / "m.fam").write_text(LINEAR)
+    return truth
+
+
+def test_the_procedure_chooses_validates_and_refits(famc):
+    truth = linear_problem(famc)
+    (famc.folder / "run.toml").write_text('vary = ["leak=0.001,0.3"]\ngold = "gold.tsv"\ncontrols = true')
+    command = ("network", "m.fam", *DATA, "--config", "run.toml", "--out", "out", "--stop", "convergence")
+    famc(*command, "--starts", 1)
+    assert (
+        json.loads((famc.folder / "out/fit/summary.json").read_text())["options"]["leak"]
+        in read(famc, "out/search.tsv").candidate[0]
+    )
+
+    tests = read(famc, "out/evaluation.tsv", index_col="test")
+    assert tests.edges["validation"] == 18
+    assert tests.prior_aupr["validation"] == pytest.approx(tests.chance["validation"], abs=0.03)
+    assert tests.aupr["validation"] > 0.9
+    assert tests.aupr[["shuffled prior", "no prior"]].max() < 0.5
+    assert tests.aupr["gold, whole prior"] == pytest.approx(
+        score(famc, scores="out/scores.tsv")["aupr"], abs=1e-3
+    )
+    calibration = read(famc, "out/calibration.tsv")
+    assert len(calibration) == 10 and calibration.aupr.iloc[-1] == tests.aupr["validation"]
+
+    edges = read(famc, "out/edges.tsv")
+    assert edges.score.is_monotonic_decreasing and len(edges) == truth.size
+    genes, tfs = (edges[name].str[1:].astype(int) for name in ("gene", "tf"))
+    assert list(edges.in_prior) == list((truth[genes, tfs] != 0) & (genes < 90))
+    assert list(edges.sign[:90]) == list(truth[genes, tfs][:90])
+    assert np.allclose(
+        edges.sd, famc.table("export", "out/fit", "edge", "--stat", "sd").to_numpy()[genes, tfs]
+    )
+    assert np.allclose(
+        read(famc, "out/fit/activity.tsv", index_col=0), famc.table("export", "out/fit", "activity")
+    )
+    assert "Took 2 of 2" in famc(*command, "--starts", 1, "--resume").stderr
+
+
+def test_cross_validation_hides_each_known_edge_once(famc):
+    linear_problem(famc)
+    # This model only repeats its prior, so any edge that leaked would be found.
+    (famc.folder / "m.fam").write_text(LINEAR.replace("effect^2", "abs(network)"))
+    famc("network", "m.fam", *DATA, "--out", "out", "--cross-validate", "--stop", "convergence", "--steps", 5)
+    folds = read(famc, "out/evaluation.tsv", index_col="test").filter(regex=r"fold \d", axis=0)
+    assert list(folds.edges) == [18] * 5
+    assert folds.aupr.equals(folds.prior_aupr) and folds.aupr.max() < 0.2
+
+
+def test_the_consensus_is_the_mean_of_the_fits_that_have_an_edge(famc):
+    linear_problem(famc)
+    famc("network", "m.fam", *DATA, "--data", "expression=other.tsv", "--out", "out", "--top", 7)
+    both = pd.concat(famc.table("export", f"out/fit{n}", "edge") for n in (1, 2))
+    assert np.allclose(read(famc, "out/scores.tsv", index_col=0), both.groupby(level=0, sort=False).mean())
+    assert len(read(famc, "out/edges.tsv")) == 7
+    stopped = json.loads((famc.folder / "out/fit1/summary.json").read_text())["steps"]
+    search = read(famc, "out/search.tsv").iloc[0]
+    assert search.status == "converged" or stopped <= search.steps
+
+
+def test_the_importance_weighted_bound_is_the_evidence_under_an_exact_guide(famc):
+    y = save(famc, "expression.tsv", np.random.default_rng(2).normal(size=(4, 10)), "c", "g").to_numpy()
+    save(famc, "prior.tsv", np.eye(2)[np.arange(10) % 2])
+    (famc.folder / "m.fam").write_text(
+        "axis cell, gene, tf\ndata expression[cell, gene]\ndata network[gene, tf] default 0\n"
+        "latent edge[gene, tf] ~ LogitNormal(network, 1)\nlatent level[gene] ~ Normal(0, 1)\n"
+        "latent unused[gene] ~ SpikeSlab(0.3, 2)\nobserve expression ~ Normal(level, 1)"
+    )
+    done = famc("network", "m.fam", *DATA, "--out", "out", "--stop", "likelihood")
+    bound = float(done.stderr.split("bound is ")[1].split(".\n")[0])
+    assert bound == pytest.approx(stats.multivariate_normal(cov=np.eye(4) + 1).logpdf(y.T).sum(), abs=0.5)
+
+
+def test_a_model_without_the_names_is_refused(famc):
+    linear_problem(famc)
+    (famc.folder / "m.fam").write_text(LINEAR.replace("let edge", "let link"))
+    assert "edge[gene, tf]" in famc("network", "m.fam", *DATA, "--out", "out", status=2).stderr
