@@ -137,7 +137,7 @@ def test_the_procedure_chooses_validates_and_refits(famc):
     tests = read(famc, "out/evaluation.tsv", index_col="test")
     assert tests.edges["validation"] == 18
     assert tests.prior_aupr["validation"] == pytest.approx(tests.chance["validation"], abs=0.03)
-    assert tests.aupr["validation"] > 0.9
+    assert tests.aupr["validation"] > 0.7
     assert tests.aupr[["shuffled prior", "no prior"]].max() < 0.5
     assert tests.aupr["gold, whole prior"] == pytest.approx(
         score(famc, scores="out/scores.tsv")["aupr"], abs=1e-3

@@ -47,7 +47,9 @@ def split_bsubtilis(seed: int, folder: Path) -> Bindings:
 
 def score(scores: Path, folder: Path) -> str:
     found = json.loads(run("score", scores, folder / "gold.tsv", "--prior", folder / "prior.tsv", "--json"))
-    return ", ".join(f"{name} {found[name]:.3f}" for name in ("aupr", "average_precision", "chance", "prior_aupr"))
+    return ", ".join(
+        f"{name} {found[name]:.3f}" for name in ("aupr", "average_precision", "chance", "prior_aupr")
+    )
 
 
 def fit_and_score(model: str, data: Bindings, folder: Path, exports: list[str], *options: object) -> None:
@@ -73,7 +75,10 @@ def search(arguments: argparse.Namespace, folder: Path) -> None:
         data, out, before = split_bsubtilis(seed, folder), folder / f"out{seed}", child_seconds()
         run("network", "--config", ROOT / "docs/pmf_grn.toml", *bind(data), "--out", out, *arguments.options)
         print((out / "search.tsv").read_text())
-        print(f"split {seed}: {child_seconds() - before:.0f} CPU s, {score(out / 'scores.tsv', folder)}", flush=True)
+        print(
+            f"split {seed}: {child_seconds() - before:.0f} CPU s, {score(out / 'scores.tsv', folder)}",
+            flush=True,
+        )
 
 
 def simulate_counts(truth: pd.DataFrame, cells: int, path: Path) -> None:
@@ -135,7 +140,9 @@ def inferelator(arguments: argparse.Namespace, folder: Path) -> None:
         workflow.set_run_parameters(num_bootstraps=5, random_seed=seed)
         before = time.process_time()
         workflow.run().combined_confidences.to_csv(folder / "scores.tsv", sep="\t")
-        print(f"split {seed}: {time.process_time() - before:.0f} CPU s, {score(folder / 'scores.tsv', folder)}")
+        print(
+            f"split {seed}: {time.process_time() - before:.0f} CPU s, {score(folder / 'scores.tsv', folder)}"
+        )
 
 
 def main() -> None:
