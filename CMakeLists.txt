@@ -79,15 +79,29 @@ if(grammar)
   target_sources(famc_compiler PRIVATE ${parser_sources})
 endif()
 
+# The report's page is part of the executable too. Its scripts are joined in the order of their names.
+famc_glob(page_files runtime/report/page/*)
+foreach(path IN LISTS page_files)
+  file(READ ${path} text)
+  if(path MATCHES "\\.css$")
+    string(APPEND page_style "${text}")
+  elseif(path MATCHES "\\.js$")
+    string(APPEND page_script "${text}")
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+endforeach()
+configure_file(runtime/report/page.cpp.in ${generated}/page.cpp @ONLY)
+
 famc_glob(runtime_sources runtime/*.cpp)
 famc_glob(cli_sources runtime/cli/*.cpp)
 list(FILTER runtime_sources EXCLUDE REGEX "^runtime/cli/")
-add_library(famc_runtime STATIC ${runtime_sources})
+add_library(famc_runtime STATIC ${runtime_sources} ${generated}/page.cpp)
 famc_settings(famc_runtime)
 target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR})
 set_source_files_properties(runtime/device/cuda.cpp runtime/device/cuda_libraries.cpp
                             PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_INCLUDE_DIR}")
 target_compile_definitions(famc_runtime PRIVATE FAMC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(famc_runtime PRIVATE nlohmann_json::nlohmann_json)
 target_link_libraries(famc_runtime PUBLIC famc_compiler ${CMAKE_DL_LIBS} OpenMP::OpenMP_CXX HDF5::HDF5 ZLIB::ZLIB
                                           FastFloat::fast_float ${LZF_LIBRARY} ${DEFLATE_LIBRARY})
 
@@ -99,6 +113,7 @@ target_link_libraries(famc PRIVATE famc_runtime CLI11::CLI11 nlohmann_json::nloh
 target_link_options(famc PRIVATE LINKER:--gc-sections LINKER:--as-needed)
 set_target_properties(famc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS famc)
+install(FILES runtime/cli/completion.bash DESTINATION share/bash-completion/completions RENAME famc)
 
 if(BUILD_TESTING)
   find_package(doctest REQUIRED CONFIG)

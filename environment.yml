@@ -32,6 +32,7 @@ dependencies:
   - clang-tools=21.1.8
   - doctest=2.5.2
   - h5py=3.16.0
+  - mofax=0.3.7
   - mudata=0.3.10
   - mypy=1.20.0
   - numpy=2.5.4

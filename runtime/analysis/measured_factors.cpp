@@ -8,10 +8,7 @@
 #include "runtime/svi/summarise.hpp"
 
 namespace famc {
-namespace {
 
-/// Keeps one product for each observation: the one in its mean, if there is a choice. Products with data for
-/// a side are regressions, not factors.
 std::vector<FactorSet> measurable_sets(const Model& model) {
   std::vector<FactorSet> sets = find_factor_sets(model);
   for (FactorSet& set : sets) {
@@ -33,6 +30,8 @@ std::vector<FactorSet> measurable_sets(const Model& model) {
 std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view) {
   return view.multiplier ? separate(view.multiplier, set.scores.axis, view.loadings.axis) : std::nullopt;
 }
+
+namespace {
 
 /// For each set its scores; then for each of its views both sides, with the multiplier where it is known.
 std::vector<Matrix> posterior_sides(Model& model, const Dataset& data, const Posterior& posterior,

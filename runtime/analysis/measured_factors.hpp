@@ -19,7 +19,14 @@ struct MeasuredFactors {
   std::vector<std::vector<double>> size_correlations;
 };
 
-/// Of each set that has variables on both sides, at their posterior means.
+/// Keeps one product for each observation: the one in its mean, if there is a choice. Products with data for
+/// a side are regressions, not factors.
+std::vector<FactorSet> measurable_sets(const Model& model);
+
+/// What multiplies the product in the view's mean; nothing if the factors act through a link.
+std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view);
+
+/// Of each measurable set, at its posterior means.
 std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior);
 
 std::vector<std::string> notices_for(const Model& model, const MeasuredFactors& measured);

@@ -196,6 +196,32 @@ void add_simulation(CLI::App& command, Arguments& arguments, Words& words) {
   add_threads(command, arguments);
 }
 
+CLI::Option* add_annotate(CLI::App& command, FileOptions& file) {
+  return command.add_option("--annotate", file.annotate, "Add a table's columns about the samples, or some")
+      ->option_text("PATH[:COLUMNS]")
+      ->allow_extra_args(false);
+}
+
+void add_format(CLI::App& command, FileOptions& file, Words& words) {
+  CLI::Option* format = command.add_option("--format", file.format, "Write the whole fit for another tool")
+                            ->check(CLI::IsMember({"h5ad", "h5mu", "mofa"}))
+                            ->option_text("h5ad|h5mu|mofa")
+                            ->excludes("name", "--stat");
+  format->needs(command.add_option("--to", file.to, "The file to write")->option_text("FILE")->needs(format));
+  add_annotate(command, file)->needs(format);
+  command.add_flag("--overwrite", words.overwrite, "Replace FILE");
+}
+
+void add_report(CLI::App& command, Arguments& arguments) {
+  command.add_option("dir", arguments.folder, "The --out of fit, compare or network")
+      ->required()
+      ->type_name("");
+  add_annotate(command, arguments.file);
+  command.add_option("--gold", arguments.file.gold, "Draw precision and recall against this network")
+      ->type_name("PATH");
+  add_threads(command, arguments);
+}
+
 void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
   const auto add = [&](Command which, const char* name, const char* purpose,
                        const char* example) -> CLI::App& {
@@ -216,12 +242,18 @@ void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
   add_run(fit, arguments, words);
   add_optimiser(fit, arguments.fit);
 
-  CLI::App& summary =
-      add(Command::Export, "export", "Print a posterior summary as a table", "results z > factors.tsv");
+  CLI::App& summary = add(Command::Export, "export",
+                          "Print a posterior summary as a table, or write h5ad, h5mu or MOFA's file",
+                          "results z > factors.tsv");
   add_reading(summary, arguments, "A latent, param or let");
   summary.add_option("--stat", words.statistic, "Default: mean")
       ->check(CLI::IsMember({"mean", "sd"}))
       ->option_text("mean|sd");
+  add_format(summary, arguments.file, words);
+
+  add_report(add(Command::Report, "report", "Write DIR/report.html, a page of figures that works offline",
+                 "results --annotate samples.tsv"),
+             arguments);
 
   CLI::App& predict =
       add(Command::Predict, "predict", "Print the predictive mean of observed data, missing entries too",

@@ -17,6 +17,7 @@ enum class Command : std::uint8_t {
   Check,
   Fit,
   Export,
+  Report,
   Predict,
   Simulate,
   Explain,
@@ -49,6 +50,14 @@ struct EdgeOptions {
   bool json = false;
 };
 
+/// Of `export --format` and `report`.
+struct FileOptions {
+  std::string format;
+  std::string to;
+  std::vector<std::string> annotate;
+  std::string gold;
+};
+
 /// The command line, merged with its `--config` file.
 struct Arguments {
   Command command = Command::Check;
@@ -69,6 +78,7 @@ struct Arguments {
   Stage stage = Stage::Words;
   SearchOptions search;
   EdgeOptions edges;
+  FileOptions file;
 };
 
 /// Nothing if it has printed help or the version. A mistake is a UserError.

@@ -12,6 +12,8 @@ void run_check(const Arguments& arguments);
 /// Returns the exit status.
 int run_fit(const Arguments& arguments);
 void run_export(const Arguments& arguments);
+void run_export_file(const Arguments& arguments);
+void run_report(const Arguments& arguments);
 void run_predict(const Arguments& arguments);
 void run_simulate(const Arguments& arguments);
 void run_explain(const Arguments& arguments);

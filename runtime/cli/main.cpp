@@ -22,7 +22,8 @@ int dispatch(const Arguments& arguments) {
   switch (arguments.command) {
     case Command::Fit: return run_fit(arguments);
     case Command::Check: run_check(arguments); break;
-    case Command::Export: run_export(arguments); break;
+    case Command::Export: (arguments.file.format.empty() ? run_export : run_export_file)(arguments); break;
+    case Command::Report: run_report(arguments); break;
     case Command::Predict: run_predict(arguments); break;
     case Command::Simulate: run_simulate(arguments); break;
     case Command::Explain: run_explain(arguments); break;

@@ -1,0 +1,29 @@
+#pragma once
+
+// A fit in the files of other tools. docs/results.md gives the layouts.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "runtime/analysis/factor_matrices.hpp"
+#include "runtime/data/annotations.hpp"
+#include "runtime/store/saved_fit.hpp"
+
+namespace famc {
+
+/// One set of factors of a fit, with what is known about its samples.
+struct Exported {
+  SavedFit& saved;
+  const FactorMatrices& factors;
+  std::vector<Annotation> annotations;
+};
+
+/// Each returns what its user should know about the file, a sentence each.
+using Notes = std::vector<std::string>;
+
+Notes write_h5ad(const std::filesystem::path& path, const Exported& exported);
+Notes write_h5mu(const std::filesystem::path& path, const Exported& exported);
+Notes write_mofa(const std::filesystem::path& path, const Exported& exported);
+
+}  // namespace famc
