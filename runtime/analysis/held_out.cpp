@@ -109,8 +109,9 @@ std::vector<int> inputs_read_entrywise(const Model& model, Node node, const Axes
   std::vector<int> inputs;
   for (int index = 0; index < std::ssize(model.inputs); ++index) {
     const Input& input = model.inputs[index];
+    if (!input.seen) continue;
     const bool is_read = reached.contains(input.values) || reached.contains(input.seen);
-    if (input.seen && is_read && !axes.empty() && Axes(input.axes) == axes) inputs.push_back(index);
+    if (is_read && !axes.empty() && Axes(input.axes) == axes) inputs.push_back(index);
   }
   return inputs;
 }
