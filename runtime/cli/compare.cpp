@@ -230,7 +230,7 @@ int refit(const Arguments& arguments, const std::vector<Standing>& standings) {
   Arguments full = arguments;
   full.model = winner.model;
   full.settings = winner.settings;
-  full.fit = winner.fit;
+  full.fit.kl_weight = winner.fit.kl_weight;
   full.folder = fs::path(arguments.folder) / best_folder;
   return run_fit(full);
 }

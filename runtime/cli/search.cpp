@@ -170,6 +170,8 @@ std::vector<Candidate> list_candidates(const Arguments& arguments) {
   for (const std::string& model :
        arguments.model.empty() ? arguments.search.models : std::vector{arguments.model}) {
     bases.push_back({model, model, load_sources(model), arguments.settings, arguments.fit});
+    // Fits that run side by side would race for one GPU's memory.
+    if (arguments.fit.device == DeviceChoice::Auto) bases.back().fit.device = DeviceChoice::Cpu;
     names.push_back(option_names(bases.back().sources, arguments.data));
   }
 
@@ -232,6 +234,7 @@ std::uint64_t hash_bytes(std::span<const std::byte> bytes) {
 Search::Search(const Arguments& arguments, const std::vector<std::string>& results)
     : runs_(fs::path(arguments.folder) / runs_folder),
       resumes_(arguments.if_exists == IfExists::Resume),
+      uses_gpu_(arguments.fit.device == DeviceChoice::Cuda),
       folder_(refuse_earlier_results(arguments, results), IfExists::Overwrite) {}
 
 Problem Search::load(const Candidate& candidate, const DataOptions& data) {
@@ -265,7 +268,7 @@ std::vector<Outcome> Search::run_all(std::size_t count, const std::function<Outc
     file_bytes += (4 * std::ssize(array.dense)) + (array.sparse ? 8 * std::ssize(array.sparse->values) : 0);
   // Each worker holds a copy of the data even while it waits for memory.
   const auto affordable = static_cast<std::size_t>(std::max<std::int64_t>(1, memory_ / (8 * file_bytes)));
-  const std::size_t worker_count = std::min({threads, count, affordable});
+  const std::size_t worker_count = uses_gpu_ ? 1 : std::min({threads, count, affordable});
   std::vector<std::jthread> workers;
   workers.reserve(worker_count);
   for (std::size_t worker = 0; worker < worker_count; ++worker)
@@ -285,9 +288,11 @@ Outcome Search::run_once(Problem& problem, const FitOptions& options, std::uint6
     return std::move(*saved);
   }
 
-  // A second model of the same size scores the fit.
+  FitOptions on_cpu = options;
+  on_cpu.device = DeviceChoice::Cpu;
+  // Scoring a fit may take as much memory again.
   const std::int64_t needed =
-      (2 * estimate_memory(problem.model, problem.data, options)) + data_bytes(problem.data);
+      (2 * estimate_memory(problem.model, problem.data, on_cpu)) + data_bytes(problem.data);
   std::unique_lock lock(mutex_);
   memory_freed_.wait(lock, [&] { return reserved_ == 0 || reserved_ + needed <= memory_; });
   if (needed > memory_) require_memory(problem, options);

@@ -66,6 +66,7 @@ class Search {
  private:
   std::filesystem::path runs_;
   bool resumes_;
+  bool uses_gpu_;
   OutputFolder folder_;
   ReadCache cache_;
   std::mutex loading_;

@@ -94,10 +94,9 @@ def simulate_counts(truth: pd.DataFrame, cells: int, path: Path) -> None:
         activity = rng.standard_normal((truth.shape[1], size), "float32")
         rates = np.exp(weights @ activity + levels + 0.3 * rng.standard_normal(size, "float32"))
         blocks.append(sparse.csr_matrix(rng.poisson(rates.T), dtype="float32"))
-    counts = anndata.AnnData(sparse.vstack(blocks))
-    counts.var_names = truth.index
-    counts.write_h5ad(path)
-    print(f"{cells} cells x {len(truth)} genes, {counts.X.nnz / cells / len(truth):.1%} non-zero", flush=True)
+    counts = sparse.vstack(blocks)
+    anndata.AnnData(counts, var=pd.DataFrame(index=truth.index)).write_h5ad(path)
+    print(f"{cells} cells x {len(truth)} genes, {counts.nnz / cells / len(truth):.1%} non-zero", flush=True)
 
 
 def yeast(arguments: argparse.Namespace, folder: Path) -> None:
@@ -121,8 +120,9 @@ def pbmc(arguments: argparse.Namespace, _: Path) -> None:
 
 def inferelator(arguments: argparse.Namespace, folder: Path) -> None:
     """BBSR with five bootstraps, on one core. It needs `pip install inferelator`."""
-    from inferelator import inferelator_workflow
+    from inferelator import MPControl, inferelator_workflow
 
+    MPControl.set_multiprocess_engine("local")
     read(ARRAYS).T.to_csv(folder / "expression.tsv", sep="\t")
     for seed in arguments.splits:
         split_bsubtilis(seed, folder)
