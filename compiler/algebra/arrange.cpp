@@ -51,7 +51,7 @@ class Expansion {
     for (const Monomial& monomial : monomials) {
       if (vanishes(monomial.product)) continue;
       for (const auto& [base, exponent] : monomial.product.powers) {
-        if (!base->is_fixed() && wide(base)) roots.push_back(base);
+        if (!base->is_fixed() && wide(base) && !opens(base, exponent)) roots.push_back(base);
       }
     }
     const std::vector<Node> nodes = reachable(roots);
@@ -145,6 +145,13 @@ class Expansion {
       for (const Node group : grouped_factors(body)) factors.emplace_back(damp(group, gradient), 1);
     }
     for (const Axis bound : summed_axes(inner)) {
+      // Two lookups through one label column pick the same label, so they share one sum.
+      const auto picks_label = [&](const auto& factor) {
+        const Node base = factor.first;
+        return base->op == Op::Leaf && base->has(Role::Labels) && tensor_of(base).axes[1] == bound &&
+               outer.product.powers.contains(base) && summed_axes(inner).size() == 1;
+      };
+      if (std::ranges::any_of(factors, picks_label)) continue;
       const Axis name = taken.has(bound) ? graph_.spare_axis(bound, taken | inner[0]->axes) : bound;
       for (auto& [base, exponent] : factors) base = rename(base, bound, name);
       taken = taken | Axes{name};
