@@ -6,6 +6,9 @@
 namespace famc::kernel {
 namespace {
 
+/// An array this small stays in the cache from step to step.
+constexpr std::int64_t cached_floats = 32768;
+
 class MapWriter {
  public:
   MapWriter(const Frame& frame, const Stage& stage)
@@ -82,7 +85,9 @@ class MapWriter {
 
   Value new_value(Node node) {
     if (!frame_.jobs.is_inline(node, stage_.nest) || stage_.loaded.contains(node)) {
-      return frame_.load(frame_.jobs.locate(node, stage_.nest), point_);
+      const Read read = frame_.jobs.locate(node, stage_.nest);
+      prefetch(read);
+      return frame_.load(read, point_);
     }
     if (node->op == Op::Constant) return builder_.number(node->value);
     if (node->op == Op::Position) return to_float(lane_indices(point_.at(node->from)));
@@ -90,6 +95,17 @@ class MapWriter {
     std::vector<Value> operands;
     for (const Node operand : node->operands) operands.push_back(value_of(operand));
     return lower_elementwise(node, operands);
+  }
+
+  /// A tile's rows are too short, and too far apart, for the processor to foresee the next one.
+  void prefetch(const Read& read) {
+    const Storage& storage = frame_.storage(read.slot);
+    if (frame_.has_workers() || stage_.nest.space.size() < 2 || storage.buffer == scratch_buffer) return;
+    const std::int64_t row =
+        frame_.stride(read, lane_axis(frame_.graph(), stage_.nest.space - Axes{frame_.lane}));
+    if (row == 0 || frame_.stride(read, frame_.lane) != 1 || storage.layout.floats < cached_floats) return;
+    builder_.effect(Code::Prefetch, Type::None,
+                    {frame_.offset(read, point_) + row * (stage_.row_loop < 0 ? 1 : 4)}, storage.buffer);
   }
 
   /// Always in the order of the tasks, whichever threads ran them.

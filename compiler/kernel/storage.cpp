@@ -9,6 +9,11 @@ namespace {
 
 /// Floats of one tile of one array: several must fit in the second-level cache together.
 constexpr double tile_floats = 32768;
+/// A loop over rows streams whole operands past each tile, so there a wide tile matters more than a cached
+/// one.
+constexpr double streamed_tile_floats = 131072;
+/// Multiply-adds that one float of a task's partial sums should be spread over.
+constexpr double work_per_partial = 1000;
 /// Floats of the dense operand that a sparse kernel visits at random.
 constexpr std::int64_t block_floats = 131072;
 constexpr std::int64_t widest_block = 8192;
@@ -84,11 +89,15 @@ Tiling tile_dense(const Jobs& jobs, Target target, std::span<const Stage> stages
       rows = std::max(rows, jobs.graph.volume(stage.nest.space - Axes{lane}));
   }
   const std::int64_t size = jobs.graph.size(lane);
+  const bool streams = target.workers == 1 &&
+                       std::ranges::any_of(stages, [](const Stage& stage) { return stage.row_loop >= 0; });
+  const double most_floats = streams ? streamed_tile_floats : tile_floats;
   std::int64_t width = target.widest_tile;
-  while (width > least_tile && (ceil_div(size, width) < 8 || rows * static_cast<double>(width) > tile_floats))
+  while (width > least_tile && (ceil_div(size, width) < 8 || rows * static_cast<double>(width) > most_floats))
     width /= 2;
-  if (target.workers > 1)
-    target.most_tasks = std::clamp(cached_partials / partials, target.most_tasks / 4, target.most_tasks);
+  const auto affordable = target.workers > 1 ? cached_partials / partials
+                                             : static_cast<std::int64_t>(work / work_per_partial) / partials;
+  target.most_tasks = std::clamp(affordable, target.most_tasks / 4, target.most_tasks);
   return {width, task_count(target, work, ceil_div(size, width)), 0, target.workers};
 }
 

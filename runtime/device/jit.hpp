@@ -12,7 +12,9 @@ namespace famc {
 kernel::Target host_target();
 
 /// The target with this many lanes: 16 for AVX-512, 8 for AVX2, 4 for any x86-64.
-inline kernel::Target target_with(int lanes) { return {lanes, lanes == 16 ? 32 : 16}; }
+inline kernel::Target target_with(int lanes) {
+  return {.lanes = lanes, .registers = lanes == 16 ? 32 : 16, .tile_rows = 48};
+}
 
 using KernelFunction = void (*)(void* const* buffers, float* scratch, std::int64_t task);
 
