@@ -66,7 +66,9 @@ def test_mofa_plus_finds_factors_group_means_and_covariate_effects(famc):
     rng = np.random.default_rng(0)
     samples = write_samples(famc, "sample", batch=np.arange(150) % 3, age=rng.normal(50, 10, 150))
     known = "group=samples.tsv:batch covariates=samples.tsv:age"
-    simulate(famc, "mofa_plus", "rna.feature=120", "factor=3", "activity=1 rna.w.share=0.3", known)
+    simulate(
+        famc, "mofa_plus", "rna.feature=120", "factor=3", "activity=1 rna.w.share=0.3 rna.y.variance=1", known
+    )
     fit(famc, "mofa_plus", f"rna=sim/rna.y.tsv {known}", "factor=5")
     truth = read(famc, "sim/truth/z.tsv")
     assert matched(truth, famc.table("export", "fit", "z")) > 0.95
@@ -84,7 +86,12 @@ def test_mofa_plus_finds_factors_group_means_and_covariate_effects(famc):
 def test_cellij_leaves_to_a_covariate_what_it_explains(famc):
     write_samples(famc, "sample", age=np.random.default_rng(0).normal(50, 10, 150))
     simulate(
-        famc, "cellij", "rna.feature=100", "factor=2 weights=SpikeSlab(0.3,1)", "", "covariates=samples.tsv"
+        famc,
+        "cellij",
+        "rna.feature=100",
+        "factor=2 weights=SpikeSlab(0.3,1)",
+        "rna.y.variance=1",
+        "covariates=samples.tsv",
     )
     fit(famc, "cellij", "rna=sim/rna.y.tsv covariates=samples.tsv", "factor=5")
     assert matched(read(famc, "sim/truth/z.tsv"), famc.table("export", "fit", "z")) > 0.95
@@ -95,7 +102,14 @@ def test_cellij_leaves_to_a_covariate_what_it_explains(famc):
 def test_mefisto_finds_factors_and_their_smoothness(famc, grouped):
     write_samples(famc, "sample", month=np.arange(160) % 20, patient=np.minimum(np.arange(160) // 20, 5))
     known = "covariates=samples.tsv:month" + (" group=samples.tsv:patient" if grouped else "")
-    simulate(famc, "mefisto", "rna.feature=100", "factor=2", "length=0.3 smooth=0.8 rna.w.share=0.3", known)
+    simulate(
+        famc,
+        "mefisto",
+        "rna.feature=100",
+        "factor=2",
+        "length=0.3 smooth=0.8 rna.w.share=0.3 rna.y.variance=1",
+        known,
+    )
     fit(famc, "mefisto", f"rna=sim/rna.y.tsv {known}", "factor=2")
     assert matched(read(famc, "sim/truth/z.tsv"), famc.table("export", "fit", "z")) > 0.97
     assert famc.table("export", "fit", "smooth").smooth.between(0.6, 0.95).all()
@@ -104,7 +118,9 @@ def test_mefisto_finds_factors_and_their_smoothness(famc, grouped):
 
 def test_fsclvm_ties_each_factor_to_its_set(famc):
     write_sets(famc, "gene")
-    simulate(famc, "fsclvm", "cell=150", "factor=1", "hidden_w.scale=0.5", "sets=sets.gmt")
+    simulate(
+        famc, "fsclvm", "cell=150", "factor=1", "hidden_w.scale=0.5 expression.variance=1", "sets=sets.gmt"
+    )
     fit(famc, "fsclvm", "expression=sim/expression.tsv sets=sets.gmt", "factor=1")
     truth = read(famc, "sim/truth/z.tsv")
     assert abs(np.diag(correlations(truth, famc.table("export", "fit", "z")[truth.columns]))).min() > 0.9
@@ -118,7 +134,7 @@ def test_muvi_ties_each_factor_to_its_set_and_corrects_the_set(famc):
         "muvi",
         "sample=200",
         "",
-        "rna.w.global=1 rna.w.relevance=1 rna.w.local=10 rna.w.slab_variance=1",
+        "rna.w.global=1 rna.w.relevance=1 rna.w.local=10 rna.w.slab_variance=1 rna.y.variance=1",
         "rna.sets=sets.gmt",
     )
     weights = read(famc, "sim/truth/rna.w.tsv")

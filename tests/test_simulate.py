@@ -77,7 +77,7 @@ def test_draws_follow_their_distributions_and_declared_moments(famc):
 def test_data_follow_the_saved_latents_and_depend_on_the_seed_alone(famc):
     for out, more in {"one": [], "two": ["--threads", 2], "other": ["--seed", 1]}.items():
         done = famc("simulate", *FACTORS, "--fix", "a.y.variance=0.25", "--out", out, *more)
-    assert "b.y.variance has a prior too vague" in done.stderr
+    assert "b.w.precision has a prior too vague" in done.stderr
     z, w, offset = (read(famc, f"one/truth/{name}.tsv") for name in ("z", "a.w", "a.y.offset"))
     y = read(famc, "one/a.y.tsv")
     assert (y - z @ w.T - offset.iloc[:, 0]).to_numpy().std() == pytest.approx(0.5, rel=0.03)
