@@ -67,6 +67,7 @@ SumsOfSquares& SumsOfSquares::operator+=(const SumsOfSquares& other) {
   data += other.data;
   explained += other.explained;
   rows += other.rows;
+  columns = other.columns;
   for (const auto member : {&SumsOfSquares::explained_by_factor, &SumsOfSquares::predicted_by_factor,
                             &SumsOfSquares::signal_by_factor}) {
     std::vector<double>& sums = this->*member;
@@ -94,7 +95,8 @@ bool SumsOfSquares::is_active(std::size_t factor) const {
   const double signal = signal_by_factor[factor];
   if (!(signal > 0) || predicted_by_factor[factor] < least_share * data) return false;
   // The largest squared singular value of unit noise, over as many features as the factor in effect uses.
-  const double features = signal * signal / squared_signal_by_factor[factor];
+  // Loadings fitted to noise are Normal, and this ratio is then a third of their number.
+  const double features = std::min(3 * signal * signal / squared_signal_by_factor[factor], columns);
   return signal > std::pow(std::sqrt(rows) + std::sqrt(features), 2);
 }
 
@@ -102,7 +104,8 @@ SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, co
                               const Matrix& loadings, std::optional<double> largest_slope) {
   const std::int64_t factors = scores.columns;
   const std::vector<double> zeros(factors);
-  SumsOfSquares sums{0, 0, zeros, zeros, zeros, zeros, std::ranges::max(group.counts)};
+  SumsOfSquares sums{
+      0, 0, zeros, zeros, zeros, zeros, std::ranges::max(group.counts), static_cast<double>(group.columns)};
   if (group.rows.empty()) return sums;
   const Matrix centred = centre_columns(select_rows(scores, group.rows));
   const Small products = gram(centred);

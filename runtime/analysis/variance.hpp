@@ -20,6 +20,7 @@ struct SumsOfSquares {
   std::vector<double> signal_by_factor;
   std::vector<double> squared_signal_by_factor;
   double rows = 0;
+  double columns = 0;
 
   SumsOfSquares& operator+=(const SumsOfSquares& other);
   VarianceExplained shares() const;
