@@ -188,7 +188,9 @@ std::vector<Margin> gather_margins(const Exported& exported) {
     sides.push_back(&view.loadings);
   }
 
-  const auto is_margin = [&](Axis axis) { return std::ranges::count(sides, axis, &Estimates::axis) > 0; };
+  const auto is_margin = [&](Axis axis) {
+    return std::ranges::count(sides, graph.original(axis), &Estimates::axis) > 0;
+  };
   std::vector<Request> requests;
   std::vector<std::pair<std::size_t, std::string>> targets;
   for (std::size_t side = 0; side < sides.size(); ++side) {

@@ -98,12 +98,14 @@ function legendOfRamp(title, stops, low, high) {
 }
 
 /** Two axes around what `draw(x, y)` makes. With `categories`, the first axis has one place for each. */
-function plot({ title, xLabel, yLabel, xs, ys, width = 460, height = 330, legend, categories }, draw) {
+function plot({ title, xLabel, yLabel, xs, ys, width = 460, height = 330, legend, categories, square }, draw) {
   const slant = categories && widest(categories.map((name) => shorten(name, 16))) + 6 > (width - 70) / categories.length;
   const extra = slant ? 0.7 * widest(categories.map((name) => shorten(name, 16))) : 0;
-  const [top, bottom, right] = [30, height - 44, width - 12];
+  const [top, bottom] = [30, height - 44];
   const y = scale(ys, bottom, top, 45);
   const left = 32 + widest(y.ticks.map(([, text]) => text));
+  if (square) width = left + (bottom - top) + 12;
+  const right = width - 12;
   const x = scale(categories ? [-0.6, categories.length - 0.4] : xs, left, right, 80);
   const xTicks = categories ? categories.map((name, at) => [at, name]) : x.ticks;
   return figure(

@@ -48,6 +48,7 @@ function varianceSection(set) {
     "Variance explained",
     `${set.active_count} of ${set.factor_count} factors are active` +
       (set.factor_count > set.factors.length ? `; the ${set.factors.length} that explain most are shown. ` : ". ") +
+      (set.active.includes(false) ? "Inactive ones are named in grey. " : "") +
       "Each cell is one factor alone, so a row need not add up to its total." +
       (set.views.some((view) => view.approximate) ? " * The factors act through a link: compare within that view only." : ""),
     set.notices.map(notice),
@@ -127,7 +128,7 @@ function mapFigure(set, k, [across, up]) {
   const square = ([low, high]) => [(low + high - span) / 2, (low + high + span) / 2];
   return scatter({ title: factorName(set, k), xs: across.values, ys: up.values, xLabel: across.name, yLabel: up.name, tips: set.labels,
                    limits: { xs: square(xs), ys: square(ys) }, colour: { name: "", levels: [], values: set.scores[k] },
-                   radius: Math.min(4, Math.max(1.6, 105 / Math.sqrt(across.values.length))), width: 295, height: 295 });
+                   radius: Math.min(4, Math.max(1.6, 105 / Math.sqrt(across.values.length))), height: 280, square: true });
 }
 
 function covariateSections(set, columns) {
@@ -172,6 +173,6 @@ function factorSections(set, isOneOfSeveral) {
   const links = columns.map((column) => active.map((k) => association(column, set.scores[k])));
   const sections = [varianceSection(set)];
   if (active.length > 0) sections.push(scoresSection(set, columns, links), ...covariateSections(set, columns), weightsSection(set));
-  for (const one of isOneOfSeveral ? sections : []) one.querySelector("h2").append(` (${plural(set.axis)})`);
+  for (const one of isOneOfSeveral ? sections : []) one.querySelector("h2").append(` (${set.axis})`);
   return sections;
 }
