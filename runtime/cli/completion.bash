@@ -14,7 +14,7 @@ _famc() {
     elif [[ $before == --* ]]; then
       choices=$(awk -v option="$before" '$1 == option && $2 ~ /\|/ { gsub(/\|/, " ", $2); print $2 }' <<<"$help")
     elif [ "$COMP_CWORD" -eq 2 ] && [[ $help == *"'famc models'"* || $command == models ]]; then
-      choices=$("$famc" models | sed -n 's/^ *\([a-z][a-z0-9_]*\)  .*/\1/p')
+      choices=$("$famc" models | sed -n 's/^\([a-z][a-z0-9_]*\)  *[A-Z].*/\1/p')
     fi
   fi
   # Where nothing matches, the shell offers files.
