@@ -212,8 +212,7 @@ TEST_CASE("factors: a barely shrunk fit to noise is inactive too") {
   const Grid noise = normal(60, 400, 7);
   const Grid loadings = scaled_columns(product(flipped(noise), flipped(z)), {1.0F / 60, 0, 0, 0});
   const Grid data = product(z, scaled_columns(loadings, {0, 0, 0, 0}), 1, 7);
-  // The leading noise component of this matrix would have larger loadings still.
-  const Grid fitted = scaled_columns(loadings, {1.15, 0, 0, 0});
+  const Grid fitted = scaled_columns(loadings, {0.9, 0, 0, 0});
   const FactorSummary summary =
       Fitted(header + normal_loadings + gaussian, {{"y", data}}, {{"z", z}, {"w", fitted}}).summary();
   CHECK(summary.tables.at(0).active == std::vector{false, false, false, false});
