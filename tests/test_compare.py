@@ -170,3 +170,26 @@ def test_mistakes_are_named(famc, model, options, message):
     save(famc, np.random.default_rng(8).normal(size=(30, 10)))
     (famc.folder / "m.fam").write_text(model)
     assert message in famc("compare", "m.fam", "--data", "y=y.tsv", "--out", "o", *options, status=2).stderr
+
+
+def test_built_in_models_with_two_views_take_only_their_own_options(famc):
+    rng = np.random.default_rng(9)
+    z = rng.normal(size=(40, 2))
+    save(famc, z @ rng.normal(size=(2, 20)) + 0.3 * rng.normal(size=(40, 20)), "a.tsv")
+    save(famc, (z[:30] @ rng.normal(size=(2, 10)) > 0).astype(int), "b.tsv")
+    data = ("--data", "a=a.tsv", "--data", "b=b.tsv", "--set", "b.likelihood=Binary", "--set", "factor=3")
+    famc(
+        "compare",
+        "cellij",
+        "mofa",
+        *data,
+        "--vary",
+        "weights=Normal(0, 1e-6)",
+        "--steps",
+        100,
+        "--out",
+        "out",
+    )
+    table = pd.read_csv(famc.folder / "out/comparison.tsv", sep="\t")
+    assert list(table.candidate) == ["mofa", "cellij weights=Normal(0, 1e-6)"]
+    assert list(table["rank"]) == [1, 2] and not table.tied[1]

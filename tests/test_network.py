@@ -197,3 +197,13 @@ def test_a_model_without_the_names_is_refused(famc):
     linear_problem(famc)
     (famc.folder / "m.fam").write_text(LINEAR.replace("let edge", "let link"))
     assert "edge[gene, tf]" in famc("network", "m.fam", *DATA, "--out", "out", status=2).stderr
+
+
+@pytest.mark.parametrize("model", ["grn", "pmf_grn"])
+def test_the_built_in_models_go_through_the_procedure(famc, model):
+    simulate(famc)
+    famc("network", model, *DATA, "--out", "out", "--max-steps", 200)
+    validation = read(famc, "out/evaluation.tsv").iloc[0]
+    assert validation.aupr > 2 * validation.chance
+    edges = read(famc, "out/edges.tsv")
+    assert np.isfinite(edges[["score", "sd", "sign"]]).all(axis=None) and edges.sd.max() > 0

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -102,9 +103,9 @@ void store_by_density(Array& array, std::size_t rows, std::size_t columns) {
 std::vector<int> inputs_read_entrywise(const Model& model, Node node, const Axes& axes) {
   std::set<Node> reached{node};
   const std::vector<Node> nodes = reachable({node});
-  for (auto user = nodes.rbegin(); user != nodes.rend(); ++user) {
-    if (reached.contains(*user) && is_elementwise((*user)->op))
-      reached.insert((*user)->operands.begin(), (*user)->operands.end());
+  for (const Node user : std::views::reverse(nodes)) {
+    if (reached.contains(user) && is_elementwise(user->op))
+      reached.insert(user->operands.begin(), user->operands.end());
   }
   std::vector<int> inputs;
   for (int index = 0; index < std::ssize(model.inputs); ++index) {

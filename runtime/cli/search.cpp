@@ -141,7 +141,7 @@ std::optional<Outcome> decode(const fs::path& path) {
 }
 
 fs::path refuse_earlier_results(const Arguments& arguments, std::vector<std::string> results) {
-  const fs::path folder = arguments.folder;
+  fs::path folder = arguments.folder;
   // Without saved runs there is nothing to resume, and these files are somebody else's.
   std::error_code error;
   const bool resumes = arguments.if_exists == IfExists::Resume && fs::exists(folder / runs_folder, error);
