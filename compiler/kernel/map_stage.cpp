@@ -1,5 +1,7 @@
 // Elementwise work over one set of axes, with any number of stores and sums, in a single pass.
 
+#include <ranges>
+
 #include "compiler/kernel/frame.hpp"
 #include "compiler/kernel/maths.hpp"
 
@@ -57,7 +59,7 @@ class MapWriter {
     point_ = point;
     const std::vector<Node> roots = roots_of(frame_.jobs, stage_);
     const std::vector<Node> nodes = frame_.jobs.cone(roots, stage_.nest, stage_.loaded).computed;
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) value_of(*node);
+    for (const Node node : std::views::reverse(nodes)) value_of(node);
     for (const Node root : roots) value_of(root);
     for (const Node node : stage_.kept) frame_.store({node}, point, value_of(node));
     for (const std::size_t index : stage_.jobs) {

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import anndata
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -26,6 +25,8 @@ def save(table: pd.DataFrame, path: Path) -> Path:
     if path.suffix == ".tsv":
         table.to_csv(path, sep="\t", na_rep="NA")
         return path
+    import anndata  # which a GPU machine need not have
+
     values = table.to_numpy("float32")
     stored = sparse.csr_matrix(values) if (values == 0).mean() > 0.6 else values
     obs, var = (pd.DataFrame(index=labels) for labels in table.axes)

@@ -76,7 +76,7 @@ void start(Fibre& fibre) {
   // Six registers and an address, which leave the stack aligned as after a call.
   (*fibre.stack)[stack_words - 2] = reinterpret_cast<void*>(thread_main);
   (*fibre.stack)[stack_words - 1] = nullptr;
-  fibre.top = &(*fibre.stack)[stack_words - 8];
+  fibre.top = static_cast<void*>(&(*fibre.stack)[stack_words - 8]);
 }
 
 unsigned nth(unsigned i, unsigned count, bool backwards) { return backwards ? count - 1 - i : i; }
