@@ -69,7 +69,13 @@ class Context : public std::enable_shared_from_this<Context> {
   /// comes from an earlier call, which has reported it.
   template <class Handle>
   std::shared_ptr<void> own(Handle handle, CUresult (*release)(Handle)) {
-    return {std::bit_cast<void*>(handle), [self = shared_from_this(), handle, release](void*) {
+    void* pointer = nullptr;
+    if constexpr (std::is_pointer_v<Handle>) {
+      pointer = handle;
+    } else {
+      pointer = std::bit_cast<void*>(handle);
+    }
+    return {pointer, [self = shared_from_this(), handle, release](void*) {
               self->synchronise_(self->stream);
               release(handle);
             }};
