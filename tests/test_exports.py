@@ -121,6 +121,19 @@ def test_mofax_finds_factors_that_explain_the_data_as_the_file_says(famc, study,
     saved.close()
 
 
+def test_repeated_samples_stay_one_row_each(famc):
+    names = ["a", "b", "a-1"] * 20
+    data = planted(np.random.default_rng(3), np.ones((60, 1)), list("pqrs")).set_axis(names)
+    data.to_csv(famc.folder / "y.csv")
+    famc("fit", "mofa", "--data", "rna=y.csv", "--steps", 5, "--out", "fit")
+    done = famc("export", "fit", "--format", "h5mu", "--to", "a.h5mu", "--annotate", "y.csv:q")
+    assert "endings" in done.stderr
+    saved = mudata.read_h5mu(famc.folder / "a.h5mu")
+    assert saved.obs_names[:5].tolist() == ["a", "b", "a-1", "a-2", "b-1"]
+    assert_allclose(saved.obsm["X_famc"], famc.table("export", "fit", "z"), rtol=1e-5)
+    assert_allclose(saved.obs["q"], data["q"])
+
+
 def test_mofax_gets_the_covariates(famc, study):
     _, known = study("mefisto", "--data", "covariates=all.csv:age", "--set", "inducing=8")
     famc("export", "fit", "--format", "mofa", "--to", "a.hdf5")

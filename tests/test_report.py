@@ -85,7 +85,7 @@ def test_a_fit_shows_its_own_numbers_and_labels_stay_text(famc, known, browse):
     page = browse("fit")
 
     shares = pd.read_csv(famc.folder / "fit/variance_explained.tsv", sep="\t")["variance_explained"]
-    cells = page["Variance explained"]["figures"]["By factor and view (%)"]["texts"]
+    cells = page["Variance explained"]["figures"]["Variance explained by each factor (%)"]["texts"]
     assert [float(cell) for cell in cells[2:4]] == pytest.approx(100 * shares[:2], abs=0.06)
 
     figures = page["Factor values"]["figures"]

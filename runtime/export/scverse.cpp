@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -244,6 +245,21 @@ Margin stack_features(const Exported& exported, const std::vector<Margin>& margi
 
 bool has_repeats(const Names& names) { return std::set(names.begin(), names.end()).size() < names.size(); }
 
+/// Gives repeats the endings -1, -2 and so on, as anndata does, and says whether there were any.
+bool make_unique(Names& names) {
+  std::set taken(names.begin(), names.end());
+  if (taken.size() == names.size()) return false;
+  std::map<std::string, int> endings;
+  for (std::string& name : names) {
+    const auto [entry, is_first] = endings.emplace(name, 0);
+    if (is_first) continue;
+    do {
+      name = fmt::format("{}-{}", entry->first, ++entry->second);
+    } while (!taken.insert(name).second);
+  }
+  return true;
+}
+
 /// For each of `size` labels, its place from 1 among `places`, or 0; and whether it has one.
 void put_membership(const Hdf5Output& map, const Hdf5Output& blocks, const std::string& name,
                     const Places& places, std::size_t size) {
@@ -284,7 +300,10 @@ Notes write_h5ad(const std::filesystem::path& path, const Exported& exported) {
 }
 
 Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
-  const std::vector<Margin> margins = gather_margins(exported);
+  std::vector<Margin> margins = gather_margins(exported);
+  // mudata joins its tables by name, so it would multiply the rows of a name that repeats.
+  bool renamed = false;
+  for (Margin& margin : margins) renamed = make_unique(margin.labels) || renamed;
   const Margin& samples = margins[0];
   const Margin features = stack_features(exported, margins, false);
   const auto write = [&](const Hdf5Output& root) {
@@ -315,7 +334,7 @@ Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
   };
   Hdf5Output::create(path, write,
                      fmt::format("MuData (format-version=0.1.0;creator=famc;creator-version={})", version()));
-  return {};
+  return renamed ? Notes{"names that repeat got the endings -1, -2 and so on"} : Notes();
 }
 
 }  // namespace famc

@@ -53,7 +53,7 @@ function varianceSection(set) {
       (set.views.some((view) => view.approximate) ? " * The factors act through a link: compare within that view only." : ""),
     set.notices.map(notice),
     figures(
-      heatmap({ ...shared, title: "By factor and view (%)", rows: set.views.map(viewName), shares: set.views.map((view) => view.shares) }),
+      heatmap({ ...shared, title: "Variance explained by each factor (%)", rows: set.views.map(viewName), shares: set.views.map((view) => view.shares) }),
       rowChart({ title: "All factors together", xLabel: "Variance explained (%)", rows: totals, bars: true, plotWidth: 170,
                  notes: set.views.map((view) => percent(view.total)) }),
       byGroup,
@@ -64,7 +64,7 @@ function varianceSection(set) {
 function scoresSection(set, columns, links) {
   const active = activeFactors(set);
   const names = active.map((k) => factorName(set, k));
-  const strongest = bestOf(links.map((shares) => sum(shares.slice(0, 2))));
+  const strongest = bestOf(links.map(([first, second = 0]) => first + second / 2));
   const menus = [
     { label: "Across", options: names },
     { label: "Up", options: names, chosen: Math.min(1, names.length - 1) },
