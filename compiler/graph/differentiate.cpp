@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <ranges>
 #include <set>
 
 #include "compiler/error.hpp"
@@ -79,15 +80,15 @@ class Adjoints {
         active_.insert(node);
     }
     parts_[objective].push_back(objective.graph().constant(1));
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      if (!parts_.contains(*node) || !active_.contains(*node)) continue;
-      const Node adjoint = total(*node);
-      for (std::size_t i = 0; i < (*node)->operands.size(); ++i) {
-        const Node operand = (*node)[i];
+    for (const Node node : nodes | std::views::reverse) {
+      if (!parts_.contains(node) || !active_.contains(node)) continue;
+      const Node adjoint = total(node);
+      for (std::size_t i = 0; i < node->operands.size(); ++i) {
+        const Node operand = node[i];
         if (!active_.contains(operand)) continue;
-        if (const Node part = pull_back(*node, i, adjoint)) parts_[operand].push_back(part);
-        const bool is_diagonal = (*node)->op == Op::Rename && operand->axes.has((*node)->to);
-        if ((*node)->op == Op::Where || is_diagonal || gated_.contains(*node)) gated_.insert(operand);
+        if (const Node part = pull_back(node, i, adjoint)) parts_[operand].push_back(part);
+        const bool is_diagonal = node->op == Op::Rename && operand->axes.has(node->to);
+        if (node->op == Op::Where || is_diagonal || gated_.contains(node)) gated_.insert(operand);
       }
     }
   }

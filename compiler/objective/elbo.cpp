@@ -12,6 +12,22 @@ Node log_jacobian(const Variable& variable) {
   return variable.base.graph().constant(0);
 }
 
+/// A mask multiplies, so that sums still factorise, and 0 times infinity is NaN. This zeroes the functions of
+/// data that may be infinite, such as log(x), wherever no entry that they reach is present.
+Node finite_where_absent(Node node, Node seen, const Axes& axes, std::map<Node, Node>& done) {
+  if (!node->partial || node->vanishes() || seen->op == Op::Constant) return node;
+  if (const auto found = done.find(node); found != done.end()) return found->second;
+  if (node->is_fixed()) {
+    if (!(node->axes & axes).empty())
+      return done[node] = where(non_zero(sum(seen->axes - node->axes, seen)), node, 0);
+    return node;
+  }
+  if (!is_elementwise(node->op) && (node->op != Op::Sum || !(summed_axes(node) & axes).empty())) return node;
+  std::vector<Node> operands = node->operands;
+  for (Node& operand : operands) operand = finite_where_absent(operand, seen, axes, done);
+  return done[node] = rebuild(node, operands);
+}
+
 }  // namespace
 
 std::vector<Term> elbo_terms(const Model& model, const Guides& guides, const std::map<Node, Node>& data,
@@ -21,7 +37,10 @@ std::vector<Term> elbo_terms(const Model& model, const Guides& guides, const std
   const auto add = [&](Term term, const std::vector<Axis>& axes, Node log_density, Node entropy,
                        Node weight) {
     Estimate estimate = guides.estimate(substitute(log_density, data), {Moment::Mean}, form.draws);
-    const Node entries = (estimate.moments[0] + entropy) * substitute(weight, data);
+    std::map<Node, Node> cleaned;
+    weight = substitute(weight, data);
+    const Node entries =
+        (finite_where_absent(estimate.moments[0], weight, Axes(axes), cleaned) + entropy) * weight;
     const Arranged arranged = arrange(sum(Axes(axes), entries), form.may_expand_squares);
     term.value = arranged.value;
     term.expanded = arranged.expanded;

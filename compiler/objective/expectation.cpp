@@ -55,6 +55,11 @@ class Integrator {
       case Op::Abs: return 2 * mean_of_relu(node[0], node) - mean(node[0]);
       case Op::Max: return mean(node[1]) + mean_of_relu(node[0] - node[1], node);
       case Op::Min: return mean(node[0]) - mean_of_relu(node[0] - node[1], node);
+      case Op::Less:
+      case Op::LessEqual: {
+        const Moments gap = gaussian(node[1] - node[0], node);
+        return apply(Op::NormalCdf, {gap.mean / sqrt(gap.variance + least_variance)});
+      }
       case Op::Sin:
       case Op::Cos: {
         const Moments x = gaussian(node[0], node);
@@ -74,6 +79,8 @@ class Integrator {
       case Op::Mul:
       case Op::Pow:
       case Op::Exp: return variance_of_product(product_form(node));
+      case Op::Less:
+      case Op::LessEqual: return mean(node) * (1 - mean(node));
       default: return integrate(node, Moment::Variance);
     }
   }
@@ -91,17 +98,27 @@ class Integrator {
     return x.mean * apply(Op::NormalCdf, {x.mean / sd}) + sd * normal_density(x.mean / sd);
   }
 
-  /// The trapezoid rule, which converges geometrically for a smooth function under a Normal weight.
-  Node integrate(Node node, Moment moment) {
+  /// The one Normal quantity that `node` is a function of; null if there is none, or the function jumps or
+  /// oscillates.
+  Node quadrature_argument(Node node) {
+    const auto is_rough = [](Node below) {
+      return below->is_random() && ((below->op >= Op::Less && below->op <= Op::NotEqual) ||
+                                    below->op == Op::Sin || below->op == Op::Cos);
+    };
+    if (!quadrature_ || std::ranges::any_of(reachable({node}), is_rough)) return {};
     Node argument = node;
     while (!non_gaussian_leaves(argument).empty() && is_elementwise(argument->op)) {
-      const auto random =
-          std::ranges::find_if(argument->operands, [](Node operand) { return operand->is_random(); });
-      argument = *random;
+      argument = *std::ranges::find_if(argument->operands, [](Node operand) { return operand->is_random(); });
     }
-    const bool smooth_enough = quadrature_ && non_gaussian_leaves(argument).empty();
-    if (!smooth_enough || substitute(node, {{argument, graph_.constant(1)}})->is_random())
-      throw Obstacle{random_leaves(node), node};
+    const bool alone = non_gaussian_leaves(argument).empty() &&
+                       !substitute(node, {{argument, graph_.constant(1)}})->is_random();
+    return alone ? argument : Node();
+  }
+
+  /// The trapezoid rule, which converges geometrically for a smooth function under a Normal weight.
+  Node integrate(Node node, Moment moment) {
+    const Node argument = quadrature_argument(node);
+    if (!argument) throw Obstacle{random_leaves(node), node};
     const Moments x = gaussian(argument, node);
     if (grid_ == no_axis) grid_ = graph_.add_axis("point", quadrature_points);
     const Node point = (graph_.position(grid_) - 0.5 * (quadrature_points - 1)) * quadrature_step;
@@ -232,6 +249,11 @@ class Integrator {
     }
     if (group.powers.size() == 1 && exponent == 1 && base->op != Op::Mul && base->op != Op::Pow)
       return variance(base);
+    // The difference of moments cancels where the spread is small, so it is the last resort.
+    if (group.powers.size() == 1 && exponent == 2 && non_gaussian_leaves(base).empty()) {
+      return (4 * pow(mean(base), 2) + 2 * variance(base)) * variance(base);
+    }
+    if (quadrature_argument(build(graph_, group))) return integrate(build(graph_, group), Moment::Variance);
     return mean_of_product(ProductForm(group).times(group)) - pow(mean_of_product(group), 2);
   }
 
