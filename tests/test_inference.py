@@ -1,6 +1,9 @@
 """Fits at the default settings, against closed forms and planted structure."""
 
+import itertools
 import json
+import signal
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -201,11 +204,11 @@ def test_factors_do_not_depend_on_the_units(famc, model):
 @pytest.mark.parametrize("likelihood", ["Binary", "Counts", "PoissonCounts"])
 def test_factors_are_found_under_other_likelihoods(famc, model, likelihood):
     rng = np.random.default_rng(7)
-    z, signal = planted(rng, 200, 300, noise=0)
+    z, eta = planted(rng, 200, 300, noise=0)
     y = (
-        rng.random(signal.shape) < special.expit(2 * signal)
+        rng.random(eta.shape) < special.expit(2 * eta)
         if likelihood == "Binary"
-        else rng.poisson(np.exp(signal / 2))
+        else rng.poisson(np.exp(eta / 2))
     )
     summary = fit(famc, model, "--set", "factor=5", "--set", f"likelihood={likelihood}", y=y * 1)
     assert summary["status"] == "converged"
@@ -224,6 +227,158 @@ def test_the_bits_do_not_depend_on_the_number_of_threads(famc):
 def test_explain_says_what_is_drawn_and_why(famc):
     fit(famc, "cellij", "--steps", 1, y=planted(np.random.default_rng(9), 20, 30)[1])
     lines = famc("explain", "cellij", "--data", "y=y.tsv").stdout.splitlines()
-    verdicts = {head.split(" (")[0]: verdict.strip() for head, verdict in zip(lines, lines[1:], strict=False)}
+    verdicts = {head.split(" (")[0]: verdict.strip() for head, verdict in itertools.pairwise(lines)}
     assert verdicts["the likelihood of y.y"] == "exact"
     assert verdicts["the prior of y.w.local"].startswith("draws y.w.local, because softplus")
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(7.4, 0.1), (2010, 6)])
+@pytest.mark.parametrize("family", ["BernoulliLogit(eta)", "Poisson(exp(eta))"])
+def test_an_uncentred_covariate_gets_its_maximum_likelihood_slope(famc, family, centre, spread):
+    rng = np.random.default_rng(10)
+    standard = rng.normal(size=300)
+    mean = special.expit if family.startswith("B") else np.exp
+    y = rng.binomial(1, mean(standard)) if family.startswith("B") else rng.poisson(mean(standard))
+    design = np.c_[np.ones(300), standard]
+    best = optimize.root(lambda c: design.T @ (y - mean(design @ c)), [0, 0]).x
+    unknowns = VAGUE + "let eta = a + sum(p, x * b)"
+    summary = fit(famc, REGRESSION.format(unknowns, family), y=y, x=centre + spread * standard)
+    assert summary["status"] == "converged"
+    assert vector(famc, "b") * spread == pytest.approx(best[1], abs=0.06)
+
+
+FACTORS = """axis s, f
+axis k = 5
+data y[s, f]
+latent z[s, k] ~ Normal(0, 1)
+latent w[f, k] ~ ARD(k)
+latent level[f] ~ Normal(0, 1e4)
+latent noise ~ HalfCauchy(1)
+observe y ~ Normal(level + sum(k, z * w), noise)
+"""
+
+
+def test_a_factor_does_not_take_over_an_intercept(famc):
+    _, y = planted(np.random.default_rng(11), 400, 60)
+    fit(famc, FACTORS, y=y + 1000)
+    assert vector(famc, "level") == pytest.approx(y.mean(0) + 1000, abs=0.1)
+
+
+def test_a_product_of_three_latents_does_not_collapse(famc):
+    rng = np.random.default_rng(12)
+    y = np.einsum("ak,bk,ck->abc", *(rng.normal(size=(n, 3)) for n in (20, 15, 10)))
+    index = pd.MultiIndex.from_product([[f"l{i}" for i in range(n)] for n in y.shape], names=list("abc"))
+    pd.DataFrame({"y": y.ravel() + rng.normal(0, 0.3, y.size)}, index).to_csv(famc.folder / "y.csv")
+    sides = "".join(f"latent {name}[{axis}, k] ~ Normal(0, 1)\n" for name, axis in ("ua", "vb", "wc"))
+    model = f"axis a, b, c\naxis k = 3\ndata y[a, b, c]\n{sides}latent noise ~ HalfCauchy(1)\n"
+    fit(famc, model + "observe y ~ Normal(sum(k, u * v * w), noise)\n", "--data", "y=y.csv:a=a,b=b,c=c,y")
+    assert scalar(famc, "noise") == pytest.approx(0.3, rel=0.05)
+
+
+def test_a_mixture_finds_both_components(famc):
+    rng = np.random.default_rng(13)
+    low, high = rng.normal(18, 1, 100), rng.normal(25, 1, 200)
+    model = """axis s
+data y[s]
+param a
+param b
+distribution Pair(a, b) on real {
+  log_density(x) = logaddexp(log_density(Normal(a, 1), x), log_density(Normal(b, 1), x)) - log(2)
+}
+observe y ~ Pair(a, b)
+"""
+    fit(famc, model, y=np.r_[low, high])
+    assert sorted([scalar(famc, "a"), scalar(famc, "b")]) == pytest.approx(
+        [low.mean(), high.mean()], abs=0.05
+    )
+
+
+def test_summaries_of_steps_waves_and_narrow_powers(famc):
+    lets = "let above = a > 2\nlet wave = sin(14 * a)\nlet square = v^2\nlet cube = v^3\n"
+    fit(famc, "latent a ~ Normal(1, 2)\nlatent v ~ Normal(100, 0.01)\n" + lets)
+    assert scalar(famc, "above") == pytest.approx(stats.norm.sf(0.5), abs=1e-4)
+    assert scalar(famc, "wave", "sd") == pytest.approx(np.sqrt(0.5), abs=0.02)
+    assert [scalar(famc, name, "sd") for name in ("square", "cube")] == pytest.approx([2, 300], rel=1e-3)
+
+
+def test_the_elbo_of_counts_in_the_millions_agrees_with_float64(famc):
+    y = np.random.default_rng(14).negative_binomial(10, 10 / 3e6, 200)
+    model = "axis s\ndata y[s]\nparam a\nparam r : positive\nobserve y ~ NegativeBinomial(exp(a), r)\n"
+    summary = fit(famc, model, y=y)
+    mean, r = np.exp(scalar(famc, "a")), scalar(famc, "r")
+    assert mean == pytest.approx(y.mean(), rel=1e-3)
+    assert summary["elbo"] == pytest.approx(stats.nbinom.logpmf(y, r, r / (r + mean)).sum(), abs=0.01)
+
+
+def test_a_missing_entry_under_a_log_is_left_out(famc):
+    x, y = np.array([1, 2, np.nan, 4, 5]), np.array([0.1, 1.5, 99, 2.7, 3.3])
+    model = (
+        "axis s\ndata x[s]\ndata y[s]\nparam b\nobserve x ~ Normal(3, 1)\nobserve y ~ Normal(b * log(x), 1)\n"
+    )
+    fit(famc, model, x=x, y=y)
+    assert scalar(famc, "b") == pytest.approx(np.nansum(y * np.log(x)) / np.nansum(np.log(x) ** 2), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("value", "distribution", "wanted"),
+    [
+        ("log(y)", "Normal(m, 1)", "a finite number"),
+        ("y + 1", "BernoulliLogit(m)", "0 or 1"),
+        ("y / 2", "Poisson(exp(m))", "a count"),
+    ],
+)
+def test_an_observed_let_outside_its_support_is_refused(famc, value, distribution, wanted):
+    (famc.folder / "m.fam").write_text(
+        f"axis s\ndata y[s]\nparam m\nlet v = {value}\nobserve v ~ {distribution}\n"
+    )
+    (famc.folder / "y.csv").write_text("s,y\na,0\nb,1\n")
+    done = famc("fit", "m.fam", "--data", "y=y.csv", "--out", "fit", status=2)
+    assert f"must be {wanted}, but 1 of them is not" in done.stderr
+
+
+def test_an_unbounded_objective_is_not_called_converged(famc):
+    assert "grows without bound" in fit(famc, "param m\ntarget += m\n", status=1)["failure"]
+
+
+@pytest.mark.parametrize("likelihood", ["Gaussian", "Counts"])
+def test_degenerate_rows_columns_and_views_fit(famc, likelihood):
+    y = np.random.default_rng(15).poisson(3, (12, 30)).astype(float)
+    y[:, 0], y[:, 1], y[3], y[:, 2] = 4, 0, 0, np.nan
+    summary = fit(famc, "cellij", "--set", f"likelihood={likelihood}", y=y, single=y[:, 5])
+    assert summary["status"] == "converged"
+    assert any("fewer samples" in notice.lower() for notice in summary["notices"])
+    for table in (famc.table("export", "fit", "z"), famc.table("predict", "fit", "y")):
+        assert np.isfinite(table).all(axis=None)
+
+
+def test_pure_noise_is_a_saved_result_with_no_active_factor(famc):
+    summary = fit(famc, "mofa", y=np.random.default_rng(16).normal(size=(100, 200)))
+    assert summary["status"] == "converged"
+    assert not any(summary["factors"][0]["active"])
+
+
+def test_sparse_and_dense_storage_give_the_same_fit(famc):
+    rng = np.random.default_rng(17)
+    y = planted(rng, 150, 200)[1] * (rng.random((150, 200)) < 0.1)
+    # The shift, which the model's centring takes away, makes the matrix dense.
+    elbos = [
+        fit(
+            famc, "cellij", "--set", "weights=Normal(0, 1)", "--set", "factor=3", "--steps", 300, y=y + shift
+        )["elbo"]
+        for shift in (0, 1)
+    ]
+    assert elbos[0] == pytest.approx(elbos[1], abs=0.5)
+
+
+def test_the_posterior_is_saved_before_any_summary_can_fail(famc):
+    z, y = planted(np.random.default_rng(18), 60, 80)
+    pd.DataFrame(y).add_prefix("f").add_prefix("s", axis=0).to_csv(famc.folder / "y.csv")
+    process = famc.start("fit", "mofa", "--data", "y=y.csv", "--out", "fit", stderr=subprocess.PIPE)
+    # The first line comes after the folder was checked. The pause lets the obstacle in before the fit ends.
+    process.stderr.readline()
+    process.send_signal(signal.SIGSTOP)
+    (famc.folder / "fit/variance_explained.tsv/in_the_way").mkdir(parents=True)
+    process.send_signal(signal.SIGCONT)
+    process.communicate()
+    assert process.returncode == 1
+    assert abs(np.corrcoef(z[:, 0], vector(famc, "z").T)[0, 1:]).max() > 0.95

@@ -2,13 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <chrono>
 #include <cmath>
 #include <memory>
 
 #include "compiler/error.hpp"
 #include "runtime/svi/held.hpp"
+#include "runtime/svi/observed_checks.hpp"
 #include "runtime/svi/pace.hpp"
+#include "runtime/svi/ridges.hpp"
 #include "runtime/svi/starts.hpp"
 #include "runtime/svi/trainer.hpp"
 
@@ -24,6 +27,11 @@ constexpr double forgiven = 0.25;
 constexpr std::int64_t held_steps = 5;
 /// Rival starts are compared once their rate has been cut this often.
 constexpr double trial_cuts = 3;
+/// A start whose objective overflows is tried again this often, each time with guides 20 times as narrow.
+constexpr int most_narrowings = 10;
+constexpr float narrowing = 3;
+/// Only a location that grows without bound gets this far.
+constexpr float runaway = 1e20F;
 
 class Stopwatch {
  public:
@@ -90,15 +98,17 @@ class Optimisation {
     if (previous != nullptr) {
       resume(*previous);
     } else {
+      check_observed_values(model_, data_);
       compile();
-      begin(0);
-      const int rivals = options_.starts.value_or(held_.empty() ? 1 : pace_.starts);
+      const bool has_rivals = begin(0);
+      const int rivals = options_.starts.value_or(has_rivals ? pace_.starts : 1);
       at_.trials = options_.steps || rivals == 1 ? 0 : rivals;
     }
     while ((fit_.status = ascend()) != Status::Interrupted && at_.trial < at_.trials) finish_trial();
 
     if (fit_.status != Status::Diverged) fit_.failure.clear();
     Fit result = snapshot();
+    flag_runaways(result);
     const Stopwatch watch(result.elbo_seconds);
     std::tie(result.elbo, result.elbo_se) = trainer_->elbo();
     return result;
@@ -116,7 +126,8 @@ class Optimisation {
       hooks_.notice(trainer_->plan().device_notice);
   }
 
-  void begin(double attempt) {
+  /// True if other attempts would start elsewhere.
+  bool begin(double attempt) {
     const Stopwatch watch(fit_.start_seconds);
     Start start = make_start(model_, data_, options_.seed, static_cast<int>(attempt));
     for (int i = 0; i < std::ssize(given_); ++i) {
@@ -129,7 +140,28 @@ class Optimisation {
     fit_.steps = 0;
     fit_.trace.clear();
     at_.reviewed = at_.age = at_.cuts = at_.setbacks = 0;
-    at_.objective = trainer_->measure().value;
+    Measurement first = trainer_->measure();
+    for (int i = 0; i < most_narrowings && !first.failure.empty() && given_.empty(); ++i) {
+      for (GuideValues& guide : start.posterior) {
+        for (float& log_scale : guide.log_scale) log_scale -= narrowing;
+      }
+      trainer_->start_from(start.posterior);
+      first = trainer_->measure();
+    }
+    at_.objective = first.value;
+    fit_.failure = first.failure;
+    if (!first.failure.empty()) at_.setbacks = most_setbacks + 1;
+    return start.is_one_of_many;
+  }
+
+  void flag_runaways(Fit& result) const {
+    for (std::size_t i = 0; i < result.posterior.size() && result.status == Status::Converged; ++i) {
+      if (std::ranges::none_of(result.posterior[i].location, [](float x) { return std::abs(x) > runaway; }))
+        continue;
+      result.status = Status::Diverged;
+      result.failure = fmt::format("{} ({}), which grows without bound", model_.variables[i].name,
+                                   model_.variables[i].place);
+    }
   }
 
   void finish_trial() {
@@ -178,7 +210,7 @@ class Optimisation {
     const double gain = now.value - at_.objective;
     const double least_gain = pace_.tolerance * steps_since_review();
     at_.reviewed = static_cast<double>(fit_.steps);
-    const bool fails = !now.failure.empty() || gain < -pace_.collapse;
+    const bool fails = !now.failure.empty() || gain < -pace_.collapse - 10 * now.rounding;
     if (fails) {
       fit_.failure = now.failure.empty() ? "the objective, which keeps falling" : now.failure;
       trainer_->undo();
@@ -191,11 +223,19 @@ class Optimisation {
     }
     if (fails) return;
     const Stopwatch watch(fit_.optimise_seconds);
-    trainer_->remember();
-    fit_.trace.push_back({fit_.steps, now.value, rate()});
-    if (hooks_.progress) hooks_.progress(fit_.trace.back());
     at_.objective = now.value;
-    if (gain < least_gain) {
+    // Ridges are sought whenever progress stalls, and at ever longer intervals in case it only crawls.
+    const bool seeks =
+        !trainer_->plan().slopes.empty() && (gain < least_gain || std::has_single_bit(fit_.trace.size()));
+    const double leap = seeks ? follow_ridges(*trainer_, given_.empty() ? std::vector<float>() : held_,
+                                              least_gain + now.rounding)
+                              : 0;
+    if (leap > 0) at_.objective = trainer_->measure().value;
+    trainer_->remember();
+    fit_.trace.push_back({fit_.steps, at_.objective, rate()});
+    if (hooks_.progress) hooks_.progress(fit_.trace.back());
+    // A small leap may only have taken out the jitter of the steps.
+    if (gain < least_gain && leap < pace_.collapse + 10 * now.rounding) {
       ++at_.cuts;
     } else {
       at_.setbacks = std::max(0.0, at_.setbacks - forgiven);

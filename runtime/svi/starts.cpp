@@ -15,6 +15,8 @@ namespace {
 
 constexpr float start_scale = 0.1F;
 constexpr float jitter_scale = 0.1F;
+/// For later attempts. A product of three or more small variables would shrink to zero and stay there.
+constexpr float wide_jitter_scale = 0.8F;
 constexpr float largest_gate_logit = 15;
 
 /// On the unconstrained scale.
@@ -103,7 +105,7 @@ std::set<int> symmetric_variables(const Model& model, const std::vector<FactorSe
 }
 
 void add_jitter(const Model& model, const Dataset& data, const Variable& variable, std::uint64_t seed,
-                std::vector<float>& location) {
+                float scale, std::vector<float>& location) {
   std::vector<std::uint64_t> keys{seed};
   for (const Axis axis : variable.axes) {
     const auto along = label_keys(data.labels[model.graph->original(axis)], model.graph->size(axis));
@@ -114,7 +116,62 @@ void add_jitter(const Model& model, const Dataset& data, const Variable& variabl
     }
     keys = std::move(longer);
   }
-  for (std::size_t at = 0; at < keys.size(); ++at) location[at] += jitter_scale * draw_for(keys[at]);
+  for (std::size_t at = 0; at < keys.size(); ++at) location[at] += scale * draw_for(keys[at]);
+}
+
+/// The components of a mixture are alike until their starts differ. Each real variable under a `logaddexp`
+/// with observed data in it starts, in attempts after the first, at values drawn from those data.
+bool scatter_components(const Model& model, const Dataset& data, std::uint64_t key, int attempt,
+                        Posterior& posterior) {
+  bool found = false;
+  for (const Observation& observation : model.observations) {
+    const auto input = std::ranges::find(model.inputs, observation.value, &Input::values);
+    if (input == model.inputs.end() || observation.support != Support::Real) continue;
+    const std::vector<float>& values = data.arrays[input - model.inputs.begin()].dense;
+    std::set<int> components;
+    for (const Node node : reachable({observation.log_density})) {
+      if (node->op != Op::LogAddExp) continue;
+      for (const int index : variables_in(model, node)) components.insert(index);
+    }
+    for (const int index : components) {
+      const Variable& variable = model.variables[index];
+      if (variable.support != Support::Real || variable.init || values.empty()) continue;
+      found = true;
+      for (float& location : posterior[index].location) {
+        key = mix_keys(key, index);
+        location = attempt == 0 ? location + jitter_scale * draw_for(key) : values[key % values.size()];
+      }
+    }
+  }
+  return found;
+}
+
+/// Moves the smallest variable that adds to an observation's mean to the level of the data. Otherwise a
+/// random effect or a factor takes part of that level, and is slow to give it back. A model that reads the
+/// data's own level needs no such help.
+void start_intercept(Model& model, const Dataset& data, const Observation& observation,
+                     Posterior& posterior) {
+  if (!observation.mean || std::ranges::count(reachable({observation.mean}), observation.value) > 0) return;
+  const Graph& graph = *model.graph;
+  const Axes axes(observation.axes);
+  const Variable* intercept = nullptr;
+  for (const Variable& variable : model.variables) {
+    const Axes own(variable.axes);
+    if (variable.support != Support::Real || variable.gate || variable.init || own == axes ||
+        !axes.covers(own))
+      continue;
+    const Node coefficient = linear_coefficient(observation.mean, variable.value);
+    if (!coefficient || !coefficient->is(1)) continue;
+    if (intercept == nullptr || graph.volume(own) < graph.volume(Axes(intercept->axes)))
+      intercept = &variable;
+  }
+  if (intercept == nullptr) return;
+  const Axes over = axes - Axes(intercept->axes);
+  const Node gap = sum(over, observation.seen * (observation.value - observation.mean)) /
+                   max(sum(over, observation.seen), 1);
+  const std::vector<float> shifts = evaluate(model, data, posterior, {{gap, intercept->axes}})[0];
+  std::vector<float>& location = posterior[intercept - model.variables.data()].location;
+  for (std::size_t i = 0; i < shifts.size(); ++i) location[i] += std::isfinite(shifts[i]) ? shifts[i] : 0;
 }
 
 }  // namespace
@@ -122,10 +179,18 @@ void add_jitter(const Model& model, const Dataset& data, const Variable& variabl
 Start make_start(Model& model, const Dataset& data, std::uint64_t seed, int attempt) {
   Start start{start_from_priors(model, data), {}};
   const std::vector<FactorSet> decomposed = start_free_factors(model, data, seed, attempt, start);
+  const std::uint64_t key = mix_keys(seed, attempt);
+  const std::set<int> multiplied = multiplied_variables(model);
+  start.is_one_of_many =
+      scatter_components(model, data, key, attempt, start.posterior) || !start.informed.empty();
   for (const int index : symmetric_variables(model, decomposed)) {
-    add_jitter(model, data, model.variables[index], mix_keys(mix_keys(seed, attempt), index),
-               start.posterior[index].location);
+    const bool has_rivals = multiplied.contains(index) && decomposed.empty();
+    start.is_one_of_many = start.is_one_of_many || has_rivals;
+    add_jitter(model, data, model.variables[index], mix_keys(key, index),
+               has_rivals && attempt > 0 ? wide_jitter_scale : jitter_scale, start.posterior[index].location);
   }
+  for (const Observation& observation : model.observations)
+    start_intercept(model, data, observation, start.posterior);
   return start;
 }
 

@@ -11,9 +11,10 @@ namespace famc {
 
 struct Start {
   Posterior posterior;
-  /// The indices in `Model::variables` of those set from the scores of a decomposition of the data. If it
-  /// is empty, attempts differ by their jitter at most.
+  /// The indices in `Model::variables` of those set from the scores of a decomposition of the data.
   std::vector<int> informed;
+  /// The objective may have several optima, and other attempts start elsewhere.
+  bool is_one_of_many = false;
 };
 
 /// Where a fit begins: free factors from an SVD and varimax of the data, all else from `init` or the prior.

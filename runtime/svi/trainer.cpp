@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
+#include "runtime/svi/exact_elbo.hpp"
 
 namespace famc {
 namespace {
@@ -17,6 +18,12 @@ constexpr double fewest_elbo_draws = 10;
 constexpr double most_elbo_draws = 4000;
 /// A run of a few steps is a trial, which should not take far longer to measure than to make.
 constexpr double elbo_draws_per_step = 20;
+/// A search's fixed draws, which are apart from those that confirm it.
+constexpr std::int64_t searching_draw = -100000;
+constexpr double float_precision = 1e-7;
+/// In nats for each entry. An ELBO with more rounding is taken again in float64, if a step costs this little.
+constexpr double most_rounding = 1e-3;
+constexpr double most_interpreted = 1e7;
 
 }  // namespace
 
@@ -65,18 +72,61 @@ Measurement Trainer::read(const Meter& meter, std::int64_t draw, double kl_weigh
     const double value = part.coefficient * *next++;
     found.value += (term.is_divergence ? kl_weight : 1) * value;
     if (term.expanded) found.cancelled += std::abs(value);
-    if (!std::isfinite(value) && found.failure.empty())
-      found.failure = fmt::format("{} ({})", term.name, term.place);
+    if (part.leaf) found.rounding += float_precision * std::abs(value);
+    if (!std::isfinite(value)) found.failure = fmt::format("{} ({})", term.name, term.place);
   }
+  rounding_ = found.rounding;
   return found;
 }
 
 Measurement Trainer::measure() { return read(plan_.progress, measuring_draw, options_.kl_weight); }
 
-std::pair<double, double> Trainer::average(const Meter& meter, double kl_weight) {
+std::pair<Measurement, std::vector<double>> Trainer::height_and_slope(int draws) {
+  Measurement height;
+  std::vector<double> slope;
+  for (int i = 0; i < draws; ++i) {
+    const Measurement one = read(plan_.progress, searching_draw - i, options_.kl_weight);
+    height.value += one.value / draws;
+    height.rounding += one.rounding / draws;
+    device_.run(programs_.back(), options_.seed, searching_draw - i);
+    std::size_t next = 0;
+    for (const Node leaf : plan_.slopes) {
+      for (const double entry : device_.download(leaf))
+        (i == 0 ? slope.emplace_back() : slope[next++]) += entry / draws;
+    }
+  }
+  return {height, slope};
+}
+
+std::vector<std::vector<float>> Trainer::point_variances() {
+  std::vector<std::vector<float>> variances(model_.variables.size());
+  for (std::size_t i = 0; i < variances.size(); ++i) {
+    const Node location = plan_.guides[i].location;
+    if (plan_.guides[i].log_scale) continue;
+    const auto gain = plan_.update.gains.find(location);
+    variances[i] = gain == plan_.update.gains.end()
+                       ? std::vector(static_cast<std::size_t>(model_.graph->volume(location->axes)), 0.01F)
+                       : device_.download(gain->second);
+  }
+  return variances;
+}
+
+std::pair<double, double> Trainer::elbo() {
   const double most =
       std::clamp(elbo_draws_per_step * static_cast<double>(options_.steps.value_or(most_elbo_draws)),
                  fewest_elbo_draws, most_elbo_draws);
+  double entries = 1;
+  for (const Observation& observation : model_.observations)
+    entries += model_.graph->volume(Axes(observation.axes));
+  const auto [mean, error] = average(plan_.bound, 1, most);
+  if (!std::isfinite(mean) || rounding_ <= most_rounding * entries) return {mean, error};
+  if (plan_.step_cost.time > most_interpreted) return {mean, std::hypot(error, rounding_)};
+  const double count =
+      std::clamp(most_interpreted / plan_.step_cost.time, fewest_elbo_draws, most / 10 + fewest_elbo_draws);
+  return interpret_elbo(plan_, posterior(), options_.seed, draws() ? static_cast<int>(count) : 1);
+}
+
+std::pair<double, double> Trainer::average(const Meter& meter, double kl_weight, double most) {
   const double count =
       draws() ? std::floor(std::clamp(elbo_budget / plan_.step_cost.time, fewest_elbo_draws, most)) : 1;
   double mean = 0;

@@ -11,7 +11,9 @@ struct Measurement {
   double value = 0;
   /// The sum of the sizes of the parts that expanded squares leave to cancel.
   double cancelled = 0;
-  std::string failure;  ///< the first term that is not finite, if any
+  double rounding = 0;  ///< about how far float32 may have moved the value
+  /// The last term that is not finite, if any. A NaN soon spreads to the priors, which come first.
+  std::string failure;
 };
 
 /// A model compiled for its data, with its guides and its optimiser's state on the device.
@@ -30,21 +32,28 @@ class Trainer {
   /// What training climbs, always at the same draws, so that two values differ only by the progress made.
   Measurement measure();
   /// The same, averaged over many draws.
-  double mean_objective() { return average(plan_.progress, options_.kl_weight).first; }
+  double mean_objective(int most_draws = 400) {
+    return average(plan_.progress, options_.kl_weight, most_draws).first;
+  }
+  /// The same at a few fixed draws, with its gradient by all the locations in a row.
+  std::pair<Measurement, std::vector<double>> height_and_slope(int draws);
   /// The plain ELBO and its standard error.
-  std::pair<double, double> elbo() { return average(plan_.bound, 1); }
+  std::pair<double, double> elbo();
 
   void remember();
   /// Returns to the guides that were last remembered, with the optimiser's memory cleared.
   void undo();
 
   Posterior posterior();
+  void move_to(const Posterior& posterior) { upload_posterior(device_, plan_.guides, posterior); }
+  /// For each point estimate, what its steps have learnt in place of a variance.
+  std::vector<std::vector<float>> point_variances();
   /// All the arrays that are not in the posterior.
   std::vector<std::vector<float>> state();
   void restore(const Posterior& posterior, const std::vector<std::vector<float>>& state);
 
  private:
-  std::pair<double, double> average(const Meter& meter, double kl_weight);
+  std::pair<double, double> average(const Meter& meter, double kl_weight, double most);
   Measurement read(const Meter& meter, std::int64_t draw, double kl_weight);
 
   const Model& model_;
@@ -54,6 +63,7 @@ class Trainer {
   std::vector<Executable> programs_;
   std::vector<Node> remembered_;
   std::vector<Node> state_;
+  double rounding_ = 0;  ///< of the last measurement
 };
 
 }  // namespace famc

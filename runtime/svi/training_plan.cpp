@@ -7,6 +7,9 @@
 namespace famc {
 namespace {
 
+/// With more entries of latents than this, a search on the host would outlast the fit.
+constexpr double most_searched = 2000;
+
 Meter make_meter(Graph& graph, std::vector<Term> terms, std::vector<Outputs>& lists) {
   Meter meter{.terms = std::move(terms), .program = lists.size()};
   Outputs& outputs = lists.emplace_back();
@@ -49,6 +52,16 @@ TrainingPlan::TrainingPlan(Model& model, const Dataset& dataset, const FitOption
   });
   bound = make_meter(graph, weighted || draws_a_gate ? elbo(Draws::Exact, false) : terms, lists);
   progress = weighted ? make_meter(graph, terms, lists) : bound;
+  double latents = 0;
+  for (const Variable& variable : model.variables) latents += graph.volume(Axes(variable.axes));
+  if (latents <= most_searched && !options.steps && !uses_adam(options)) {
+    Outputs& outputs = lists.emplace_back();
+    for (std::size_t i = 0; i < model.variables.size(); ++i) {
+      outputs.push_back(
+          {slopes.emplace_back(graph.add_tensor({"slope", Role::Data, model.variables[i].axes})),
+           update.slopes[i]});
+    }
+  }
   lower_for_device(*this, graph, lists, options);
 }
 

@@ -32,6 +32,9 @@ struct TrainingPlan {
   Update update;
   Meter bound;     ///< the plain ELBO
   Meter progress;  ///< with the observations' weights; the same as `bound` where there are none
+  /// For a model small enough to follow ridges: where the last program but one leaves each location's
+  /// gradient.
+  std::vector<Node> slopes;
   Cost step_cost;
   std::shared_ptr<Processor> processor = open_cpu();  ///< what the programs are made for
   std::string device = "cpu";                         ///< for `Fit::device`

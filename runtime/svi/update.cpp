@@ -99,7 +99,7 @@ class Steps {
   /// Correlated entries that each take a whole Newton step overshoot together, which shows as a flip of sign.
   Node gain(Node parameter, Node newton, Node growth, Node largest) {
     const Node previous = memory(parameter, "previous");
-    const Node old = memory(parameter, "gain");
+    const Node old = update_.gains[parameter] = memory(parameter, "gain");
     const Node flipped = is_negative(assign(previous, newton) * previous);
     const Node factor = where(flipped, graph_.constant(0.7), growth);
     return assign(old, min(where(non_zero(old), old, 0.5) * factor, largest));
@@ -145,6 +145,7 @@ Update make_update(const Model& model, const Guides& guides, Node objective, con
 
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
     const GuideLeaves& guide = guides[i];
+    update.slopes.push_back(gradients.at(guide.location));
     Steps steps(update, update.settings.rates.emplace_back(setting("rate")));
     const auto adam = [&](Node leaf) {
       return leaf ? steps.adam(leaf, gradients.at(leaf), options) : Node();

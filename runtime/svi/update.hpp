@@ -19,6 +19,8 @@ struct Update {
   UpdateSettings settings;
   Outputs outputs;
   std::vector<Node> parameters;  ///< the leaves of all the guides
+  std::vector<Node> slopes;      ///< for each variable, the gradient by its location
+  std::map<Node, Node> gains;    ///< the memory that tunes a location's steps, where it has one
   std::vector<Node> memory;      ///< the optimiser's own state, which starts at zero
 };
 

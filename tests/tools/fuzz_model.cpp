@@ -3,7 +3,7 @@
 //   env=.dev/env
 //   $env/bin/clang++-21 -std=c++20 -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I.
 //     -isystem $env/include -isystem $env/include/antlr4-runtime -isystem build/generated
-//     tests/tools/fuzz_model.cpp compiler/{graph,model,syntax}/*.cpp build/generated/*.cpp
+//     tests/tools/fuzz_model.cpp compiler/{graph,model,syntax}/*.cpp build/generated/{Fam*,builtin_files}.cpp
 //     -L$env/lib -Wl,-rpath,$env/lib -lfmt -lantlr4-runtime -o fuzz_model
 
 #include <cstdint>
