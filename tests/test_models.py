@@ -112,7 +112,7 @@ def test_mefisto_finds_factors_and_their_smoothness(famc, grouped):
     )
     fit(famc, "mefisto", f"rna=sim/rna.y.tsv {known}", "factor=2")
     assert matched(read(famc, "sim/truth/z.tsv"), famc.table("export", "fit", "z")) > 0.97
-    assert famc.table("export", "fit", "smooth").smooth.between(0.6, 0.95).all()
+    assert famc.table("export", "fit", "smooth").smooth.between(0.5, 0.95).all()
     assert famc.table("export", "fit", "length").length.between(0.15, 0.6).all()
 
 

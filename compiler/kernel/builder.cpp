@@ -1,6 +1,7 @@
 #include "compiler/kernel/builder.hpp"
 
 #include <bit>
+#include <ranges>
 
 namespace famc::kernel {
 namespace {
@@ -140,9 +141,9 @@ void Builder::finish(Kernel& kernel) {
   // Folding offsets leaves values that nothing uses.
   std::vector<bool> used(instructions_.size());
   const std::vector<int>& order = scopes_[0].body;
-  for (auto id = order.rbegin(); id != order.rend(); ++id) {
-    Instruction& next = instructions_[*id];
-    if (!used[*id] && next.type != Type::None && next.code != Code::Loop) continue;
+  for (const int id : order | std::views::reverse) {
+    Instruction& next = instructions_[id];
+    if (!used[id] && next.type != Type::None && next.code != Code::Loop) continue;
     for (const int operand : next.operands) used[operand] = true;
     kernel.body.push_back(std::move(next));
   }

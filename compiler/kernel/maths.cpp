@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <ranges>
 
 #include "compiler/error.hpp"
 
@@ -17,8 +18,8 @@ constexpr double rounder = 12582912;
 
 Value polynomial(Value x, std::initializer_list<double> coefficients) {
   Value total;
-  for (auto c = std::rbegin(coefficients); c != std::rend(coefficients); ++c) {
-    total = total ? fma(total, x, like(x, *c)) : like(x, *c);
+  for (const double c : coefficients | std::views::reverse) {
+    total = total ? fma(total, x, like(x, c)) : like(x, c);
   }
   return total;
 }

@@ -50,7 +50,7 @@ TEST_CASE("starts: variables begin at their init, or at a typical value given th
     latent effect[d] ~ SpikeSlab(0.2, 1)
     param share : unit = 0.75
     param impossible : positive = mean(n, mean(d, -y))
-    observe y ~ Normal(shift + share * effect, noise + impossible)
+    observe y ~ Normal(abs(shift) + share * effect, noise + impossible)
   )",
                         {{"y", {2, 2, {1, 10, 3, NAN}}}});
   CHECK(started.guide("level").location == std::vector<float>{5000});
@@ -223,7 +223,19 @@ TEST_CASE("starts: a product without a factor axis leaves its saddle too, and an
                         {{"y", true_y}});
   CHECK(std::ranges::count(started.guide("a").location, 0) == 0);
   CHECK(std::ranges::count(started.guide("b").location, 2) == 90);
-  CHECK(std::ranges::count(started.guide("level").location, 0) == 90);
+}
+
+TEST_CASE("starts: the smallest intercept begins at the level of the data") {
+  const Started started(R"(
+    axis n, d
+    data y[n, d]
+    latent shift[d] ~ Normal(0, 1)
+    latent level ~ Normal(0, 1000)
+    observe y ~ Normal(level + shift, 1)
+  )",
+                        {{"y", {2, 2, {101, 110, 104, NAN}}}});
+  CHECK(started.guide("level").location == std::vector<float>{105});
+  CHECK(started.guide("shift").location == std::vector<float>{0, 0});
 }
 
 TEST_CASE("starts: two sets of factors in one likelihood take different components") {
