@@ -106,7 +106,9 @@ class Cpu : public Processor {
     while (std::ssize(scratch_) < threads) scratch_.emplace_back(scratch_floats_ * sizeof(float));
 
     const FlushDenormals flush;
-    for (const auto& [function, tasks] : program.launches) {
+    for (const Loaded::Launch& launch : program.launches) {
+      const KernelFunction function = launch.function;
+      const std::int64_t tasks = launch.tasks;
       const auto begin =
           tasks > 1 && threads > 1 ? Contention::Clock::now() : Contention::Clock::time_point();
       if (tasks == 1 || threads == 1 || contention_.is_high(begin)) {
