@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "runtime/data/sparse_rows.hpp"
+
 namespace famc {
 namespace {
 
@@ -18,16 +20,6 @@ Sign sign_of(std::span<const float> entries) {
 }
 
 }  // namespace
-
-std::vector<float> densified(const SparseRows& matrix, std::int64_t columns) {
-  const std::int64_t rows = std::ssize(matrix.offsets) - 1;
-  std::vector<float> dense(rows * columns);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t k = matrix.offsets[row]; k < matrix.offsets[row + 1]; ++k)
-      dense[row * columns + matrix.columns[k]] = matrix.values[k];
-  }
-  return dense;
-}
 
 BoundData::BoundData(Model& model, const Dataset& data) : model_(model) {
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
@@ -61,7 +53,7 @@ Node BoundData::add(Tensor tensor, const SparseRows& entries) {
   if (std::ranges::any_of(model_.variables,
                           [&](const Variable& variable) { return Axes(variable.axes).covers(axes); })) {
     const std::vector<float>& dense =
-        dense_.emplace_back(densified(entries, model_.graph->size(tensor.axes[1])));
+        dense_.emplace_back(to_dense(entries, model_.graph->size(tensor.axes[1])));
     return add(std::move(tensor), dense);
   }
   tensor.sign = std::min(sign_of(entries.values), Sign::NonNegative);

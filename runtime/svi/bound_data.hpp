@@ -9,9 +9,6 @@
 
 namespace famc {
 
-/// Row-major.
-std::vector<float> densified(const SparseRows& matrix, std::int64_t columns);
-
 /// Tells the compiler what the data are like: their signs and sparsity, and where they are missing.
 class BoundData {
  public:

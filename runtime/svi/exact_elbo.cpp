@@ -5,6 +5,7 @@
 #include <valarray>
 
 #include "compiler/graph/interpreter.hpp"
+#include "runtime/data/sparse_rows.hpp"
 
 namespace famc {
 
@@ -17,7 +18,7 @@ std::pair<double, double> interpret_elbo(const TrainingPlan& plan, const Posteri
   for (const auto& [index, host] : plan.data.tensors) {
     const std::vector<float> dense = host.sparse == nullptr
                                          ? std::vector(host.dense.begin(), host.dense.end())
-                                         : densified(*host.sparse, graph.size(graph.tensors[index].axes[1]));
+                                         : to_dense(*host.sparse, graph.size(graph.tensors[index].axes[1]));
     values[index].assign(dense.begin(), dense.end());
   }
   const auto assign = [&](Node leaf, const std::vector<float>& entries) {
