@@ -116,6 +116,7 @@ Node simplify_node(Node node) {
     case Op::Pow: return build(node.graph(), product_form(node));
     case Op::Log: return simplify_log(node[0]);
     case Op::Log1p: return simplify_log1p(node);
+    case Op::LogRising: return node[1]->is(0) ? node[1] : node;
     case Op::Abs: return simplify_abs(node[0]);
     case Op::Where: return simplify_where(node);
     case Op::Exp: return node[0]->op == Op::Log ? node[0][0] : node;
