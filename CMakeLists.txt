@@ -31,6 +31,8 @@ find_path(ANTLR_INCLUDE_DIR antlr4-runtime.h PATH_SUFFIXES antlr4-runtime REQUIR
 find_library(ANTLR_LIBRARY NAMES libantlr4-runtime.a antlr4-runtime REQUIRED)
 # Only the headers: the driver and NVRTC are loaded at run time.
 find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
+# Likewise: MPI is loaded only under mpirun.
+find_path(MPI_INCLUDE_DIR mpi.h REQUIRED)
 find_program(ANTLR_TOOL antlr4 REQUIRED)
 
 # Static LLVM: loading the shared library would cost more than compiling a small model.
@@ -97,7 +99,7 @@ famc_glob(cli_sources runtime/cli/*.cpp)
 list(FILTER runtime_sources EXCLUDE REGEX "^runtime/cli/")
 add_library(famc_runtime STATIC ${runtime_sources} ${generated}/page.cpp)
 famc_settings(famc_runtime)
-target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR})
+target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR} PRIVATE ${MPI_INCLUDE_DIR})
 set_source_files_properties(runtime/device/cuda.cpp runtime/device/cuda_libraries.cpp
                             PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_INCLUDE_DIR}")
 target_compile_definitions(famc_runtime PRIVATE FAMC_VERSION="${PROJECT_VERSION}")

@@ -75,6 +75,7 @@ struct AxisInfo {
   std::string name;
   std::int64_t size = 0;    ///< 0 until the data are bound
   Axis original = no_axis;  ///< set for a copy, which has the original's size and labels
+  std::int64_t whole = 0;   ///< set where the axis is one block of a longer one, to that one's length
 };
 
 struct Tensor {

@@ -108,7 +108,15 @@ struct Kernel {
 };
 
 /// The entries of the `Controls` buffer, which are 64-bit integers.
-enum class Control : std::uint8_t { Seed, Draw, Count };
+enum class Control : std::uint8_t {
+  Seed,
+  Draw,
+  FirstRow,  ///< where a block starts on its whole axis: a multiple of `draw_group`
+  Count,
+};
+
+/// Draws are made in groups that span this many positions.
+inline constexpr std::int64_t draw_group = 64;
 
 struct Buffer {
   enum class Kind : std::uint8_t {

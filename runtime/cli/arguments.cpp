@@ -53,10 +53,14 @@ CLI::Validator fraction() {
   return number("a number from 0 to under 1", [](double x) { return x >= 0 && x < 1; });
 }
 
-void add_threads(CLI::App& command, Arguments& arguments) {
+void add_resources(CLI::App& command, Arguments& arguments) {
   command.add_option("--threads", arguments.threads, "Default: the cores available. It changes no result")
       ->type_name("N")
       ->check(number("a whole number from 1 to 1024", [](double x) { return x >= 1 && x <= 1024; }));
+  command.add_option("--memory", arguments.memory, "The most to hold, as in 4G. Default: what is available")
+      ->transform(CLI::AsSizeValue(true))
+      ->check(number("a size such as 500M or 4G", [](double x) { return x >= 1e6; }))
+      ->option_text("SIZE");
 }
 
 void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
@@ -78,7 +82,7 @@ void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
   command.add_option("--config", words.config, "Read these settings from a TOML file")
       ->check(CLI::ExistingFile)
       ->option_text("FILE");
-  add_threads(command, arguments);
+  add_resources(command, arguments);
 }
 
 void add_run(CLI::App& command, Arguments& arguments, Words& words) {
@@ -103,6 +107,8 @@ void add_optimiser(CLI::App& command, FitOptions& fit) {
   add("--max-steps", fit.max_steps, "N", counting(),
       fmt::format("Stop unconverged here. Default: {}", fit.max_steps));
   add("--starts", fit.starts, "N", counting(), "Keep the best of N starts. Default: by the problem's size");
+  add("--batch", fit.batch, "N", counting(),
+      "Minibatches of up to N samples. Default: by the problem's size");
   add("--rate", fit.rate, "X", positive(), "The learning rate to begin with");
   add("--beta1", fit.beta1, "X", fraction(), "The decay of the gradient's running mean");
   add("--beta2", fit.beta2, "X", fraction(), "The decay of its running mean square");
@@ -160,7 +166,7 @@ void add_reading(CLI::App& command, Arguments& arguments, const char* what) {
       ->type_name("");
   command.add_flag("--exact-labels", arguments.exact_labels,
                    "Put no apostrophe before a label that a spreadsheet would run as a formula");
-  add_threads(command, arguments);
+  add_resources(command, arguments);
 }
 
 void add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* type,
@@ -193,7 +199,7 @@ void add_simulation(CLI::App& command, Arguments& arguments, Words& words) {
   command.add_option("--out", arguments.folder, "The folder for the tables")->required()->type_name("DIR");
   command.add_flag("--overwrite", words.overwrite, "Replace the tables in DIR");
   command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());
-  add_threads(command, arguments);
+  add_resources(command, arguments);
 }
 
 CLI::Option* add_annotate(CLI::App& command, FileOptions& file) {
@@ -219,7 +225,7 @@ void add_report(CLI::App& command, Arguments& arguments) {
   add_annotate(command, arguments.file);
   command.add_option("--gold", arguments.file.gold, "Draw precision and recall against this network")
       ->type_name("PATH");
-  add_threads(command, arguments);
+  add_resources(command, arguments);
 }
 
 void add_commands(CLI::App& app, Arguments& arguments, Words& words) {

@@ -69,7 +69,8 @@ struct Arguments {
   IfExists if_exists = IfExists::Refuse;
   double checkpoint_seconds = 60;
   std::optional<int> threads;
-  std::string name;  ///< what to export or predict
+  std::optional<std::int64_t> memory;  ///< bytes
+  std::string name;                    ///< what to export or predict
   Statistic statistic = Statistic::Mean;
   std::vector<std::pair<std::string, std::string>> sizes;  ///< of `simulate`
   std::vector<std::pair<std::string, std::string>> fixed;

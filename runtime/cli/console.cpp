@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "runtime/system/team.hpp"
+
 namespace famc {
 
 namespace {
@@ -47,6 +49,7 @@ void print_result(std::string_view text) {
 }
 
 void print_notice(std::string_view text) {
+  if (!team::leads()) return;
   clear_progress();
   write_to_log(text);
 }
@@ -61,10 +64,13 @@ void print_error(std::string_view message) {
        at = text.find(word, at + red.size())) {
     text.replace(at, word.size(), red);
   }
-  print_notice(text);
+  clear_progress();
+  write_to_log(text);
 }
 
-bool progress_is_due() { return console().since_progress.seconds() >= (console().is_terminal ? 0.1 : 30); }
+bool progress_is_due() {
+  return team::leads() && console().since_progress.seconds() >= (console().is_terminal ? 0.1 : 30);
+}
 
 void print_progress(const std::string& line) {
   console().since_progress = {};

@@ -1,21 +1,31 @@
+#include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
 #include <new>
+#include <thread>
 
 #include "compiler/error.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 
 namespace {
 
 int dispatch(const Arguments& arguments) {
+  std::optional<team::Alone> alone;
+  if (arguments.command != Command::Fit && arguments.command != Command::Compare) {
+    if (!team::leads()) return exit_success;
+    alone.emplace();
+  }
+  if (arguments.memory) set_memory_budget(*arguments.memory);
   // OpenMP's own count follows the affinity mask and OMP_NUM_THREADS, but not a container's quota.
   const int cores = omp_get_max_threads();
   omp_set_num_threads(arguments.threads.value_or(std::min(cores, core_quota().value_or(cores))));
@@ -35,19 +45,29 @@ int dispatch(const Arguments& arguments) {
   return exit_success;
 }
 
+/// Most failures befall every rank, and the leader's ends the job before the others have repeated it.
+void report(const std::string& failure) {
+  if (!team::leads()) std::this_thread::sleep_for(std::chrono::seconds(2));
+  print_error(team::leads() ? failure
+                            : fmt::format("rank {} of {}: {}", team::rank(), team::size(), failure));
+}
+
 int run(int count, const char* const* words) {
   try {
+    team::join();
     const std::optional<Arguments> arguments = parse_arguments(count, words);
-    return arguments ? dispatch(*arguments) : exit_success;
+    const int status = arguments ? dispatch(*arguments) : exit_success;
+    team::leave();
+    return status;
   } catch (const UserError& error) {
-    print_error(error.what());
+    report(error.what());
     return exit_mistake;
   } catch (const std::bad_alloc&) {
-    print_error("out of memory");
+    report("out of memory");
   } catch (const std::logic_error& error) {
-    print_error(std::string("a fault in famc itself; please report it: ") + error.what());
+    report(std::string("a fault in famc itself; please report it: ") + error.what());
   } catch (const std::exception& error) {
-    print_error(error.what());
+    report(error.what());
   }
   return exit_failure;
 }

@@ -3,7 +3,9 @@
 // A model's inputs after alignment by label: everything is in the order of the model's axes.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,13 +26,32 @@ struct Missing {
   std::vector<std::int64_t> holes;
 };
 
-/// One input. Exactly one of `dense`, `sparse` and `codes` is filled, or none if the input is unused.
-/// Entries are finite, and zero where missing.
+struct Array;
+
+/// A matrix whose entries stay on disk. Its rows are the samples.
+class RowSource {
+ public:
+  virtual ~RowSource() = default;
+  /// The `dense` or `sparse` entries of some rows, which never decrease but may repeat. Any thread may read.
+  /// Of a team, only the leader reads beyond its own rows, and only while it works alone.
+  virtual Array read(std::span<const std::int64_t> rows) const = 0;
+};
+
+struct Streamed {
+  std::shared_ptr<const RowSource> source;
+  bool is_sparse = false;
+  std::int64_t non_zeros = 0;
+  float least = 0;  ///< of all the entries, zeros included
+};
+
+/// One input. Exactly one of `dense`, `sparse`, `codes` and `streamed` is filled, or none if the input is
+/// unused. Entries are finite, and zero where missing.
 struct Array {
   std::vector<float> dense;          ///< row-major over the declared axes
   std::optional<SparseRows> sparse;  ///< rows are the first declared axis
   std::vector<std::int32_t> codes;   ///< of a label column: each row's position on the label axis
   Missing missing;
+  std::optional<Streamed> streamed;
 };
 
 /// A matrix is held sparse if it is large and mostly zero, whatever its file's format was.

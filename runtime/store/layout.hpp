@@ -37,6 +37,7 @@ void for_each_option(Options& options, Visit visit) {
   visit("beta2", options.beta2);
   visit("clip", options.clip);
   visit("kl_weight", options.kl_weight);
+  visit("batch", options.batch);
 }
 
 /// Calls `visit(name, field)` for each number that describes how a Fit ended.

@@ -25,6 +25,7 @@ struct FitOptions {
   std::optional<double> beta2;
   std::optional<double> clip;  ///< the largest norm of one variable's gradient
   double kl_weight = 1;
+  std::optional<std::int64_t> batch;  ///< the most samples behind one move of the latents that they share
   DeviceChoice device = DeviceChoice::Auto;
 };
 
@@ -49,6 +50,8 @@ struct Fit {
   std::map<std::string, std::vector<float>> state_arrays;
   std::map<std::string, double> state_numbers;
   std::string device = "cpu";  ///< or "cuda"
+  std::int64_t batch = 0;      ///< the samples behind each move, or 0 for all
+  std::int64_t blocks = 1;     ///< that the samples were taken in
   double compile_seconds = 0;
   double start_seconds = 0;
   double optimise_seconds = 0;
@@ -66,6 +69,7 @@ struct FitHooks {
 
 /// Compiles the model for its data and optimises it, from `resume` if there is one.
 /// It runs on as many threads as OpenMP is set to; the result does not depend on their number.
+/// The ranks of a team fit together. Only the leader needs a whole `resume`, and only its result is whole.
 Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks = {},
         const Fit* resume = nullptr);
 

@@ -8,11 +8,16 @@
 #include <limits>
 #include <vector>
 
+#include "runtime/system/team.hpp"
+
 namespace famc {
 
 namespace fs = std::filesystem;
 
 namespace {
+
+std::optional<std::int64_t> memory_budget;
+fs::path scratch;
 
 /// From a line such as "MemAvailable:  1024 kB".
 std::optional<std::int64_t> bytes_in(const fs::path& path, const std::string& key) {
@@ -47,22 +52,31 @@ std::vector<fs::path> control_groups(const fs::path& root, const std::string& co
 
 }  // namespace
 
+void set_memory_budget(std::int64_t bytes) { memory_budget = bytes; }
+
+void set_scratch_folder(const fs::path& folder) { scratch = folder; }
+
+fs::path scratch_folder() { return scratch.empty() ? fs::temp_directory_path() : scratch; }
+
 MemoryLimit available_memory(const fs::path& root) {
   MemoryLimit limit{std::numeric_limits<std::int64_t>::max(), "nothing"};
   const auto lower = [&](std::int64_t bytes, const char* source) {
     if (bytes < limit.bytes) limit = {std::max<std::int64_t>(bytes, 0), source};
   };
   if (const auto free = bytes_in(root / "proc/meminfo", "MemAvailable:"))
-    lower(*free, "the machine's free memory");
+    lower(*free / team::on_this_machine(), "the machine's free memory");
 
   // A group's own count of its use includes file caches that it would give up, so subtract ours instead.
   const std::int64_t resident = bytes_in(root / "proc/self/status", "RssAnon:").value_or(0);
   for (const fs::path& group : control_groups(root, "memory")) {
     for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
       for (const std::int64_t most : numbers_in(group / name))
-        lower(most - resident, "the job's cgroup limit");
+        lower((most / team::on_this_machine()) - resident, "the job's cgroup limit");
     }
   }
+
+  if (memory_budget)
+    lower(*memory_budget - bytes_in(root / "proc/self/status", "VmRSS:").value_or(0), "--memory");
 
   rlimit address_space{};
   if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur != RLIM_INFINITY) {

@@ -14,7 +14,14 @@ struct MemoryLimit {
   std::string source;      ///< what sets the limit, in words
 };
 
-/// `root` holds `proc` and `sys`.
+/// From `--memory`: the most that this process may hold.
+void set_memory_budget(std::int64_t bytes);
+
+/// Where data that do not fit in memory are put, in files that have no name. `TMPDIR` until it is set.
+void set_scratch_folder(const std::filesystem::path& folder);
+std::filesystem::path scratch_folder();
+
+/// `root` holds `proc` and `sys`. Ranks on one machine each get an equal part of what they share.
 MemoryLimit available_memory(const std::filesystem::path& root = "/");
 
 /// The control group's share of the processors, in whole cores, if it has a quota.

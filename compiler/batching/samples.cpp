@@ -1,0 +1,102 @@
+#include "compiler/batching/samples.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "compiler/structure/structure.hpp"
+
+namespace famc {
+namespace {
+
+std::vector<Node> latent_totals(Node root, Axis samples) {
+  std::vector<Node> totals = reachable({root});
+  std::erase_if(totals, [&](Node node) { return node->is_fixed() || !sums_along(node, samples); });
+  return totals;
+}
+
+/// A target may add up such totals, each times something that they have no part in.
+bool adds_totals(Node target, Axis samples) {
+  return std::ranges::all_of(latent_totals(target, samples), [&](Node total) {
+    const Node coefficient = linear_coefficient(target, total);
+    return coefficient && latent_totals(coefficient, samples).empty() &&
+           latent_totals(total[0], samples).empty();
+  });
+}
+
+}  // namespace
+
+Axis sample_axis(const Model& model) {
+  const auto first =
+      std::ranges::find_if(model.observations, [](const auto& one) { return !one.axes.empty(); });
+  return first == model.observations.end() ? no_axis : model.graph->original(first->axes[0]);
+}
+
+bool pairs_samples(Node node, Axis samples) {
+  const auto is_copy = [&](Axis axis) { return axis != samples && node.graph().original(axis) == samples; };
+  return std::ranges::any_of(reachable({node}), [&](Node part) {
+    return std::ranges::any_of(part->axes, is_copy) || (part->op == Op::Lookup && part->from == samples) ||
+           (part->op == Op::Leaf && part->has(Role::Labels) && tensor_of(part).axes[1] == samples);
+  });
+}
+
+std::optional<std::string> find_tie(const Model& model, Axis samples) {
+  const std::string& name = model.graph->axes[samples].name;
+  std::optional<std::string> tie;
+  const auto check = [&](Node term, const std::string& place, bool is_total) {
+    if (tie || !term) return;
+    if (pairs_samples(term, samples)) {
+      tie = fmt::format("{}: this ties the labels of '{}' to each other in pairs", place, name);
+    } else if (is_total ? !adds_totals(term, samples) : !latent_totals(term, samples).empty()) {
+      tie = fmt::format(
+          "{}: this ties the labels of '{}' to each other, through a function of a sum of "
+          "latents over them",
+          place, name);
+    }
+  };
+  for (const Variable& variable : model.variables) {
+    for (const Node term : {variable.base, variable.log_prior}) check(term, variable.place, false);
+  }
+  for (const Observation& observation : model.observations) {
+    for (const Node term : {observation.log_density, observation.weight})
+      check(term, observation.place, false);
+  }
+  for (const Target& target : model.targets) check(target.term, target.place, true);
+  return tie;
+}
+
+std::vector<Node> outermost(const std::vector<Node>& roots, const std::function<bool(Node)>& is_wanted) {
+  std::set<Node> pending(roots.begin(), roots.end());
+  std::vector<Node> found;
+  while (!pending.empty()) {
+    const Node node = pending.extract(std::prev(pending.end())).value();
+    if (is_wanted(node)) {
+      found.insert(found.begin(), node);
+    } else {
+      pending.insert(node->operands.begin(), node->operands.end());
+    }
+  }
+  return found;
+}
+
+std::vector<Node> sample_statistics(const std::vector<Node>& roots, Axis samples) {
+  return outermost(roots, [&](Node node) {
+    if (node->op == Op::Size) return node.graph().original(node->from) == samples;
+    return node->is_fixed() && sums_along(node, samples);
+  });
+}
+
+std::vector<Node*> expressions_of(Model& model, bool with_quantities) {
+  std::vector<Node*> all;
+  for (Variable& one : model.variables) all.insert(all.end(), {&one.log_prior, &one.typical, &one.init});
+  for (Observation& one : model.observations)
+    all.insert(all.end(), {&one.value, &one.seen, &one.log_density, &one.weight, &one.mean});
+  for (Target& target : model.targets) all.push_back(&target.term);
+  for (Quantity& quantity : model.quantities) {
+    if (with_quantities) all.push_back(&quantity.value);
+  }
+  std::erase_if(all, [](const Node* node) { return !*node; });
+  return all;
+}
+
+}  // namespace famc

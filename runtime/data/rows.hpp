@@ -1,0 +1,33 @@
+#pragma once
+
+// Some of a data set's rows, wherever they are kept.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "compiler/model/model.hpp"
+#include "runtime/data/dataset.hpp"
+
+namespace famc {
+
+using RowList = std::span<const std::int64_t>;
+
+/// The entries of a row-major array at `rows` of its axis number `side`.
+std::vector<float> take_rows(std::span<const float> entries, const std::vector<std::int64_t>& shape,
+                             std::size_t side, RowList rows);
+
+/// The same of an input, in memory and in the same kind of storage. `rows` never decrease, but may repeat.
+Array take_rows(const Array& array, const std::vector<std::int64_t>& shape, std::size_t side, RowList rows);
+
+std::vector<std::int64_t> sizes_of(const Graph& graph, const std::vector<Axis>& axes);
+
+/// The first of `rows` samples that belongs to a rank, of so many. Each rank has a run of them.
+inline std::int64_t first_row_of(int rank, int ranks, std::int64_t rows) { return rows * rank / ranks; }
+
+bool is_streamed(const Dataset& data);
+
+/// Reads all that is streamed.
+Dataset in_memory(const Model& model, const Dataset& data);
+
+}  // namespace famc
