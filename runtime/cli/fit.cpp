@@ -105,7 +105,7 @@ std::optional<Fit> fit_to_resume(const Run& run) {
   return std::move(saved.fit);
 }
 
-Fit optimise(Run& run, const Fit* resume) {
+Fit optimise(Run& run, std::optional<Fit> resume) {
   Stopwatch since_checkpoint;
   FitHooks hooks;
   hooks.progress = [](const TracePoint& point) {
@@ -124,7 +124,7 @@ Fit optimise(Run& run, const Fit* resume) {
     }
     since_checkpoint = {};
   };
-  return fit(run.problem.model, run.problem.data, run.arguments.fit, hooks, resume);
+  return fit(run.problem.model, run.problem.data, run.arguments.fit, hooks, std::move(resume));
 }
 
 bool same_guides(const GuideValues& a, const GuideValues& b) {
@@ -175,8 +175,7 @@ int run_fit(const Arguments& arguments) {
 
   stop_on_signals();
   const bool is_done = resume && resume->status == Status::Converged;
-  const Fit result = is_done ? std::move(*resume) : optimise(run, resume ? &*resume : nullptr);
-  resume.reset();
+  const Fit result = is_done ? std::move(*resume) : optimise(run, std::move(resume));
   if (!is_done) save_or_rescue(run, result);
 
   const bool succeeded = result.status == Status::Converged || result.status == Status::MaxSteps;

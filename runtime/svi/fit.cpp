@@ -307,8 +307,8 @@ class Optimisation {
 }  // namespace
 
 Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks,
-        const Fit* resume) {
-  return Optimisation(model, data, options, hooks).run(resume);
+        std::optional<Fit> resume) {
+  return Optimisation(model, data, options, hooks).run(resume ? &*resume : nullptr);
 }
 
 Fit fit_the_rest(Model& model, const Dataset& data, const FitOptions& options, const Posterior& held) {

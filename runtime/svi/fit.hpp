@@ -71,9 +71,10 @@ struct FitHooks {
 /// It runs on as many threads as OpenMP is set to; the result does not depend on their number.
 /// The ranks of a team fit together. Only the leader needs a whole `resume`, and only its result is whole.
 Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks = {},
-        const Fit* resume = nullptr);
+        std::optional<Fit> resume = {});
 
-/// The bytes that `fit` would allocate beyond the data set itself.
+/// The bytes that `fit` needs beyond the data set itself. It takes the samples in blocks if that makes it
+/// fit.
 std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options);
 
 enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm, Cuda };
