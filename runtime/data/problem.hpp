@@ -18,6 +18,7 @@ struct DataOptions {
   std::vector<std::string> transposes;                        ///< `--transpose NAME`, or `NAME=no`
   std::vector<std::string> drop_incomplete;                   ///< `--drop-incomplete AXIS`
   ReadProgress progress;                                      ///< may be empty
+  bool may_stream = false;  ///< large matrices may stay on disk, as `Array::streamed`
 };
 
 /// How one axis of an input met the model's axis.
