@@ -12,6 +12,13 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def mpirun(ranks):
+    """What goes before a command to start it on ranks of this machine, which talk through shared memory."""
+    transport = ["--mca", "pml", "ob1", "--mca", "btl", "self,sm", "--mca", "mpi_yield_when_idle", "1"]
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", *transport, "-n", str(ranks)]
+    return launcher if ranks > 1 else []
+
+
 class Famc:
     """Runs famc in one folder."""
 
@@ -20,17 +27,18 @@ class Famc:
         self.started = []
         self.executable = Path(os.environ.get("FAMC", ROOT / "build/famc")).resolve()
 
-    def __call__(self, *arguments, status=0, **options):
-        command = [self.executable, *map(str, arguments)]
+    def __call__(self, *arguments, status=0, ranks=1, **options):
+        command = [*mpirun(ranks), self.executable, *map(str, arguments)]
         done = subprocess.run(
             command, cwd=self.folder, capture_output=True, text=True, timeout=900, **options
         )
         assert done.returncode == status, done.stderr
         return done
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, ranks=1, **options):
         """The process is killed when the test ends, or after a minute, so that no test waits for ever."""
-        process = subprocess.Popen([self.executable, *map(str, arguments)], cwd=self.folder, **options)
+        command = [*mpirun(ranks), self.executable, *map(str, arguments)]
+        process = subprocess.Popen(command, cwd=self.folder, **options)
         watchdog = threading.Timer(60, process.kill)
         watchdog.start()
         self.started.append((process, watchdog))

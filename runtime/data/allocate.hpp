@@ -1,12 +1,30 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
 namespace famc {
 
 /// Throws a UserError if this machine could never hold so much. Sizes come from files, which may lie.
 void require_memory(double bytes);
+
+/// While one exists, `require_memory` on this thread also refuses what the process has no room left for, with
+/// a message that starts with `path` and ends with `advice`.
+class MemoryWatch {
+ public:
+  MemoryWatch(std::string path, std::string advice);
+  ~MemoryWatch();
+  MemoryWatch(const MemoryWatch&) = delete;
+  MemoryWatch& operator=(const MemoryWatch&) = delete;
+
+  void check(double bytes) const;
+
+ private:
+  std::string path_;
+  std::string advice_;
+  const MemoryWatch* outer_;
+};
 
 /// Asks for huge pages, which makes the first writes to a large array several times faster.
 void advise_huge_pages(void* start, std::size_t bytes);

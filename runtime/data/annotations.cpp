@@ -9,6 +9,7 @@
 #include "compiler/error.hpp"
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/sparse_rows.hpp"
+#include "runtime/data/streams/streams.hpp"
 #include "runtime/data/text/fields.hpp"
 #include "runtime/data/wording.hpp"
 
@@ -126,7 +127,11 @@ std::vector<Annotation> model_annotations(const Problem& problem, const Side& sc
     }
     const std::int64_t width = input.axes.size() == 1 ? 1 : graph.size(input.axes[1]);
     if (width > most_coordinates) continue;
-    const std::vector<float> values = array.sparse ? to_dense(*array.sparse, width) : array.dense;
+    std::vector<float> values;
+    const auto append = [&](std::int64_t, const Array& run) {
+      std::ranges::copy(run.sparse ? to_dense(*run.sparse, width) : run.dense, std::back_inserter(values));
+    };
+    array.streamed ? for_each_run(array, graph.size(axis), width, append) : append(0, array);
     for (std::int64_t column = 0; column < width; ++column) {
       Annotation annotation{.name = input.name, .input = role};
       if (input.axes.size() == 2) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,7 +25,9 @@ struct Dimension {
   bool numbered = false;            ///< the file has no labels, so they are 1, 2, 3, ...
 };
 
-/// One of `dense`, `sparse` and `codes` is filled. A missing entry is NaN, or the code -1.
+struct StoredMatrix;
+
+/// One of `dense`, `sparse`, `codes` and `unread` is filled. A missing entry is NaN, or the code -1.
 struct LabelledArray {
   std::string path;
   std::string format;
@@ -33,6 +36,7 @@ struct LabelledArray {
   std::optional<SparseRows> sparse;
   /// Of a label column: for each position on the first dimension, its position on the second.
   std::vector<std::int32_t> codes;
+  std::shared_ptr<const StoredMatrix> unread;
   bool reversed = false;    ///< the second dimension is the one to take as the first axis
   std::string orientation;  ///< why that is settled; empty if labels may yet overturn it
   std::vector<std::string> notes;

@@ -27,6 +27,7 @@ struct Wanted {
   std::vector<std::string> axes;  ///< their names, which a long table's selector uses
   bool labels = false;            ///< a label column over the one axis, not numbers
   float absent = not_available;   ///< the value of a combination that a long table does not list
+  bool may_stay_unread = false;   ///< the entries of an AnnData's cells-by-features matrix can wait
 };
 
 /// The result has one dimension for each wanted axis, and a label column one more for its values.

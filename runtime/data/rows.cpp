@@ -100,6 +100,17 @@ Array take_rows(const Array& array, const std::vector<std::int64_t>& shape, std:
   return taken;
 }
 
+void put_rows(std::span<const float> block, std::int64_t length, std::int64_t skipped, RowList rows,
+              const std::vector<std::int64_t>& shape, std::size_t side, std::span<float> entries) {
+  const Cut cut(shape, side);
+  for (std::int64_t outer = 0; outer < cut.outer; ++outer) {
+    for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
+      std::copy_n(&block[((outer * length) + skipped + i) * cut.inner], cut.inner,
+                  &entries[((outer * cut.length) + rows[i]) * cut.inner]);
+    }
+  }
+}
+
 std::vector<std::int64_t> sizes_of(const Graph& graph, const std::vector<Axis>& axes) {
   std::vector<std::int64_t> sizes;
   sizes.reserve(axes.size());

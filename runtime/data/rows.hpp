@@ -20,6 +20,10 @@ std::vector<float> take_rows(std::span<const float> entries, const std::vector<s
 /// The same of an input, in memory and in the same kind of storage. `rows` never decrease, but may repeat.
 Array take_rows(const Array& array, const std::vector<std::int64_t>& shape, std::size_t side, RowList rows);
 
+/// The reverse of `take_rows`, for `rows` that are the places from `skipped` on of a block `length` long.
+void put_rows(std::span<const float> block, std::int64_t length, std::int64_t skipped, RowList rows,
+              const std::vector<std::int64_t>& shape, std::size_t side, std::span<float> entries);
+
 std::vector<std::int64_t> sizes_of(const Graph& graph, const std::vector<Axis>& axes);
 
 /// The first of `rows` samples that belongs to a rank, of so many. Each rank has a run of them.

@@ -69,27 +69,26 @@ std::vector<T> by_row(std::vector<std::int64_t> next, const std::vector<std::int
 
 }  // namespace
 
-std::optional<std::string> find_fault(const SparseRows& matrix, std::size_t rows, std::size_t columns) {
-  const std::size_t entries = matrix.values.size();
-  if (matrix.offsets.size() != rows + 1) {
-    return fmt::format("it has {} offsets where its shape needs {}", matrix.offsets.size(), rows + 1);
-  }
-  if (matrix.columns.size() != entries) {
-    return fmt::format("it has {} indices for {} values", matrix.columns.size(), entries);
-  }
-  if (matrix.offsets.front() != 0)
-    return fmt::format("its offsets start at {}, not 0", matrix.offsets.front());
-  if (const auto fall = std::ranges::is_sorted_until(matrix.offsets); fall != matrix.offsets.end()) {
+std::optional<std::string> find_fault_in_offsets(const std::vector<std::int64_t>& offsets, std::size_t rows,
+                                                 std::size_t indices, std::size_t entries) {
+  if (offsets.size() != rows + 1)
+    return fmt::format("it has {} offsets where its shape needs {}", offsets.size(), rows + 1);
+  if (indices != entries) return fmt::format("it has {} indices for {} values", indices, entries);
+  if (offsets.front() != 0) return fmt::format("its offsets start at {}, not 0", offsets.front());
+  if (const auto fall = std::ranges::is_sorted_until(offsets); fall != offsets.end())
     return fmt::format("its offsets fall from {} to {}", *(fall - 1), *fall);
-  }
-  if (std::cmp_not_equal(matrix.offsets.back(), entries)) {
-    return fmt::format("its offsets end at {}, but it has {} entries", matrix.offsets.back(), entries);
-  }
+  if (std::cmp_not_equal(offsets.back(), entries))
+    return fmt::format("its offsets end at {}, but it has {} entries", offsets.back(), entries);
+  return std::nullopt;
+}
+
+std::optional<std::string> find_fault_in_indices(const std::vector<std::int32_t>& indices,
+                                                 std::size_t columns) {
+  const std::size_t entries = indices.size();
   std::uint32_t largest = 0;  // a negative index is a huge one here
-  const std::int32_t* indices = matrix.columns.data();
+  const std::int32_t* list = indices.data();
 #pragma omp parallel for simd reduction(max : largest) if (parallel : entries > parallel_threshold)
-  for (std::size_t i = 0; i < entries; ++i)
-    largest = std::max(largest, static_cast<std::uint32_t>(indices[i]));
+  for (std::size_t i = 0; i < entries; ++i) largest = std::max(largest, static_cast<std::uint32_t>(list[i]));
   if (entries > 0 && largest >= columns) {
     return fmt::format("it has the index {} along a side of length {}", static_cast<std::int32_t>(largest),
                        columns);

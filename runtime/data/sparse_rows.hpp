@@ -13,8 +13,12 @@ namespace famc {
 /// Below this many entries, waking other threads costs more than it saves.
 inline constexpr std::size_t parallel_threshold = std::size_t{1} << 18U;
 
-/// What is wrong with compressed rows that came from a file, if they do not describe a matrix of this shape.
-std::optional<std::string> find_fault(const SparseRows& matrix, std::size_t rows, std::size_t columns);
+/// What is wrong with the offsets of compressed rows that came from a file, beside lists of these lengths.
+std::optional<std::string> find_fault_in_offsets(const std::vector<std::int64_t>& offsets, std::size_t rows,
+                                                 std::size_t indices, std::size_t entries);
+/// What is wrong with their indices, if any lies outside so many columns.
+std::optional<std::string> find_fault_in_indices(const std::vector<std::int32_t>& indices,
+                                                 std::size_t columns);
 
 /// Sorts each row, adds up entries in the same place as SciPy does, and drops zeros.
 void tidy(SparseRows& matrix);

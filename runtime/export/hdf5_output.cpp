@@ -3,14 +3,11 @@
 #include <highfive/highfive.hpp>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <system_error>
 #include <variant>
 
 #include "compiler/error.hpp"
+#include "runtime/store/hdf5_file.hpp"
 #include "runtime/store/layout.hpp"
-#include "runtime/system/atomic_file.hpp"
 
 namespace famc {
 
@@ -39,28 +36,7 @@ Hdf5Output::Hdf5Output(Object object) : object_(std::make_shared<Object>(std::mo
 
 void Hdf5Output::create(const std::filesystem::path& path,
                         const std::function<void(const Hdf5Output&)>& write, const std::string& header) {
-  const HighFive::SilenceHDF5 silence;
-  HighFive::register_logging_callback([](auto&&...) {});
-  replace_file(path, [&](const std::filesystem::path& partial) {
-    try {
-      errno = 0;
-      auto access = HighFive::FileAccessProps::Empty();
-      // Small arrays are then written at once, and not on closing, where a failure could not be thrown.
-      H5Pset_sieve_buf_size(access.getId(), 0);
-      // Format 1.8 has no limit on an attribute's size, and R's rhdf5 reads it.
-      H5Pset_libver_bounds(access.getId(), H5F_LIBVER_V18, H5F_LIBVER_V18);
-      auto creation = HighFive::FileCreateProps::Empty();
-      if (!header.empty()) H5Pset_userblock(creation.getId(), 512);
-      HighFive::File file(partial.string(), HighFive::File::Truncate, creation, access);
-      write(Hdf5Output({file.getGroup("/")}));
-      file.flush();
-    } catch (const HighFive::Exception& error) {
-      const std::string reason = errno != 0 ? std::generic_category().message(errno) : error.what();
-      throw std::runtime_error("cannot write " + path.string() + ": " + reason);
-    }
-    std::fstream start(partial, std::ios::in | std::ios::out | std::ios::binary);
-    if (!(start << header << std::flush)) throw std::runtime_error("cannot write " + path.string());
-  });
+  create_hdf5(path, [&](const HighFive::Group& root) { write(Hdf5Output({root})); }, header);
 }
 
 Hdf5Output Hdf5Output::group(const std::string& name) const {
@@ -74,9 +50,7 @@ Hdf5Output Hdf5Output::array(const std::string& name, const std::vector<Value>& 
                              const Shape& shape) const {
   auto dataset = object_->group().createDataSet<Value>(link(name), space_of(shape, values.size()));
   if constexpr (std::is_same_v<Value, std::string>) {
-    std::vector<const char*> texts(values.size());
-    std::ranges::transform(values, texts.begin(), [](const std::string& text) { return text.c_str(); });
-    if (!values.empty()) dataset.write_raw(texts.data(), dataset.getDataType());
+    write_texts(dataset, values);
   } else if (!values.empty()) {
     dataset.write_raw(values.data());
   }

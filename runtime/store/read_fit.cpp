@@ -6,8 +6,12 @@
 #include <numeric>
 
 #include "compiler/error.hpp"
+#include "runtime/data/allocate.hpp"
+#include "runtime/data/sparse_rows.hpp"
+#include "runtime/data/streams/streams.hpp"
 #include "runtime/store/layout.hpp"
 #include "runtime/store/saved_fit.hpp"
+#include "runtime/store/saved_rows.hpp"
 
 namespace famc {
 
@@ -82,32 +86,74 @@ void read_model(const Group& group, Problem& problem) {
   problem.model = elaborate(problem.sources, problem.choices);
 }
 
-SparseRows read_sparse(const Group& group, const std::vector<std::size_t>& shape) {
-  SparseRows rows{list<std::int64_t>(group, "offsets"), list<std::int32_t>(group, "columns"),
-                  list<float>(group, "values")};
-  expect(shape.size() == 2 && rows.offsets.size() == shape[0] + 1 && rows.offsets.front() == 0 &&
-             std::ranges::is_sorted(rows.offsets) &&
-             std::cmp_equal(rows.offsets.back(), rows.values.size()) &&
-             rows.columns.size() == rows.values.size() && all_below(rows.columns, shape[1]),
+std::size_t length_of(const Group& group, const std::string& name) {
+  return group.exist(name) ? group.getDataSet(name).getElementCount() : 0;
+}
+
+std::vector<std::int64_t> read_offsets(const Group& group, const std::vector<std::size_t>& shape) {
+  std::vector<std::int64_t> offsets = list<std::int64_t>(group, "offsets");
+  expect(shape.size() == 2 && !find_fault_in_offsets(offsets, shape[0], length_of(group, "columns"),
+                                                     length_of(group, "values")),
          group);
+  return offsets;
+}
+
+SparseRows read_sparse(const Group& group, const std::vector<std::size_t>& shape) {
+  SparseRows rows{read_offsets(group, shape), list<std::int32_t>(group, "columns"),
+                  list<float>(group, "values")};
+  expect(all_below(rows.columns, shape[1]), group);
   return rows;
 }
 
-Array read_array(const Group& group, const Input& input, const Dataset& data, const Graph& graph) {
-  const auto size = [&](Axis axis) { return data.labels.at(graph.original(axis)).size(); };
-  std::vector<std::size_t> shape(input.axes.size());
-  std::ranges::transform(input.axes, shape.begin(), size);
+/// Where a dataset lies in the file, if it is there just as it would be in memory, as famc writes it.
+template <class Value>
+std::optional<std::int64_t> plain_position(const Group& group, const std::string& name) {
+  if (!group.exist(name)) return std::nullopt;
+  const HighFive::DataSet dataset = group.getDataSet(name);
+  const haddr_t position = H5Dget_offset(dataset.getId());
+  if (position == HADDR_UNDEF || dataset.getDataType() != HighFive::create_datatype<Value>())
+    return std::nullopt;
+  return static_cast<std::int64_t>(position);
+}
 
-  Array array;
-  array.dense = entries(group, "dense", shape);
-  if (group.exist("offsets")) array.sparse = read_sparse(group, shape);
+/// An input as the file has it, if it can be streamed from there.
+std::optional<SavedMatrix> find_streamable(const Group& group, const Model& model, const Input& input) {
+  const bool is_sparse = group.exist("offsets");
+  const auto columns_at = is_sparse ? plain_position<std::int32_t>(group, "columns") : 0;
+  const auto values_at = plain_position<float>(group, is_sparse ? "values" : "dense");
+  if (!columns_at || !values_at || obstacle_to_streaming(model, input)) return std::nullopt;
+  const std::vector<std::size_t> shape = shape_of(*model.graph, input.axes);
+  expect(is_sparse || group.getDataSet("dense").getDimensions() == shape, group);
+  return SavedMatrix{.rows = model.graph->size(input.axes[0]),
+                     .columns = model.graph->size(input.axes[1]),
+                     .offsets = is_sparse ? read_offsets(group, shape) : std::vector<std::int64_t>(),
+                     .columns_at = *columns_at,
+                     .values_at = *values_at};
+}
+
+/// The very file that HDF5 has open, since a checkpoint may take its name at any time.
+std::shared_ptr<const OpenFile> keep_open(const HighFive::File& file) {
+  void* descriptor = nullptr;
+  if (H5Fget_vfd_handle(file.getId(), H5P_DEFAULT, &descriptor) < 0) throw Damaged("it cannot be kept open");
+  return std::make_shared<OpenFile>(*static_cast<int*>(descriptor), file.getName());
+}
+
+Array read_array(const Group& group, const Input& input, const Graph& graph,
+                 std::optional<Streamed> streamed) {
+  const std::vector<std::size_t> shape = shape_of(graph, input.axes);
+  Array array{.streamed = std::move(streamed)};
+  if (!array.streamed) {
+    array.dense = entries(group, "dense", shape);
+    if (group.exist("offsets")) array.sparse = read_sparse(group, shape);
+  }
   array.codes = list<std::int32_t>(group, "codes");
   if (!array.codes.empty()) {
     expect(input.label_axis != no_axis && array.codes.size() == volume(shape) &&
-               all_below(array.codes, size(input.label_axis)),
+               all_below(array.codes, graph.size(input.label_axis)),
            group);
   }
-  expect(!input.used || !array.dense.empty() || array.sparse || !array.codes.empty(), group);
+  expect(!input.used || !array.dense.empty() || array.sparse || array.streamed || !array.codes.empty(),
+         group);
 
   for (std::size_t axis = 0; group.exist("present_0") && axis < shape.size(); ++axis) {
     const auto& present =
@@ -119,17 +165,46 @@ Array read_array(const Group& group, const Input& input, const Dataset& data, co
   return array;
 }
 
-void read_data(const Group& root, Problem& problem) {
-  const Graph& graph = *problem.model.graph;
-  const Group labels = root.getGroup("labels");
-  for (Axis axis = 0; axis < problem.model.axis_count; ++axis) {
-    problem.data.labels.push_back(list<std::string>(labels, link_name(graph.axes[axis].name)));
+/// A few at a time, since the library makes two copies on the way.
+std::vector<std::string> many_texts(const Group& group, const std::string& name) {
+  constexpr std::size_t at_once = 16384;
+  const std::size_t count = length_of(group, name);
+  if (count <= at_once) return list<std::string>(group, name);
+  const HighFive::DataSet dataset = group.getDataSet(name);
+  expect(dataset.getDimensions().size() == 1, group);
+  std::vector<std::string> texts;
+  reserve_large(texts, static_cast<double>(count));
+  while (texts.size() < count) {
+    const auto part =
+        dataset.select(std::vector{texts.size()}, std::vector{std::min(at_once, count - texts.size())});
+    std::ranges::move(part.read<std::vector<std::string>>(), std::back_inserter(texts));
   }
-  for (const Input& input : problem.model.inputs) {
-    const Group group = root.getGroup("data/" + link_name(input.name));
-    problem.data.arrays.push_back(read_array(group, input, problem.data, graph));
-  }
+  return texts;
+}
+
+void read_labels(const Group& group, Problem& problem) {
+  for (Axis axis = 0; axis < problem.model.axis_count; ++axis)
+    problem.data.labels.push_back(many_texts(group, link_name(problem.model.graph->axes[axis].name)));
   set_axis_sizes(problem.model, problem.data);
+}
+
+void read_data(const Group& parent, Problem& problem) {
+  const Model& model = problem.model;
+  std::vector<Group> groups;
+  std::vector<std::optional<SavedMatrix>> matrices;
+  double bytes = 0;
+  for (const Input& input : model.inputs) {
+    const Group& group = groups.emplace_back(parent.getGroup(link_name(input.name)));
+    if (matrices.emplace_back(find_streamable(group, model, input)))
+      bytes += static_cast<double>((4 * length_of(group, "dense")) + (8 * length_of(group, "values")));
+  }
+  const auto file = prefers_streaming(bytes) ? keep_open(parent.getFile()) : nullptr;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    std::optional<SavedMatrix>& matrix = matrices[i];
+    std::optional<Streamed> streamed;
+    if (file && matrix) streamed = stream_saved(file, *std::move(matrix));
+    problem.data.arrays.push_back(read_array(groups[i], model.inputs[i], *model.graph, std::move(streamed)));
+  }
 }
 
 Posterior read_posterior(const Group& parent, const Model& model) {
@@ -183,7 +258,7 @@ SavedFit read_all(const Group& root, const std::filesystem::path& path, Purpose 
                     path.string(), format, saved.famc_version, format_version));
   }
   read_model(root.getGroup("model"), saved.problem);
-  read_data(root, saved.problem);
+  read_labels(root.getGroup("labels"), saved.problem);
 
   saved.fit.status = read_status(root);
   get(root, "failure", saved.fit.failure);
@@ -196,6 +271,8 @@ SavedFit read_all(const Group& root, const std::filesystem::path& path, Purpose 
   const Group& holder = resuming && optimiser.exist("posterior") ? optimiser : root;
   saved.fit.posterior = read_posterior(holder.getGroup("posterior"), saved.problem.model);
   if (resuming) read_state(optimiser, saved.fit);
+  // Last, as they stay on disk if the rest leaves little room.
+  read_data(root.getGroup("data"), saved.problem);
   return saved;
 }
 

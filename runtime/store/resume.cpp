@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <string_view>
 
+#include "runtime/data/rows.hpp"
+#include "runtime/data/streams/streams.hpp"
 #include "runtime/store/layout.hpp"
 #include "runtime/store/version.hpp"
 
@@ -61,6 +64,22 @@ bool same_entries(const Array& a, const Array& b) {
          a.missing.holes == b.missing.holes;
 }
 
+/// Either may be streamed.
+bool same_input(const Problem& before, const Problem& now, std::size_t input) {
+  const Array& a = before.data.arrays.at(input);
+  const Array& b = now.data.arrays[input];
+  if (!a.streamed && !b.streamed) return same_entries(a, b);
+  const std::vector<std::int64_t> shape = sizes_of(*now.model.graph, now.model.inputs[input].axes);
+  if (shape != sizes_of(*before.model.graph, before.model.inputs[input].axes)) return false;
+  const std::int64_t length = std::min(run_length(a, shape[0], shape[1]), run_length(b, shape[0], shape[1]));
+  for (std::int64_t first = 0; first < shape[0]; first += length) {
+    std::vector<std::int64_t> rows(std::min(length, shape[0] - first));
+    std::iota(rows.begin(), rows.end(), first);
+    if (!same_entries(take_rows(a, shape, 0, rows), take_rows(b, shape, 0, rows))) return false;
+  }
+  return true;
+}
+
 void list_problem_changes(const Problem& before, const Problem& now, std::vector<std::string>& obstacles) {
   if (contents(before.sources) != contents(now.sources))
     obstacles.emplace_back("the model's text has changed");
@@ -75,7 +94,7 @@ void list_problem_changes(const Problem& before, const Problem& now, std::vector
     obstacles.push_back(fmt::format("the labels of '{}' have changed", now.model.graph->axes[axis].name));
   }
   for (std::size_t input = 0; input < now.data.arrays.size(); ++input) {
-    if (same_entries(before.data.arrays.at(input), now.data.arrays[input])) continue;
+    if (same_input(before, now, input)) continue;
     obstacles.push_back(fmt::format("the values of '{}' have changed", now.model.inputs[input].name));
   }
 }

@@ -30,7 +30,7 @@ struct SavedFit {
   Fit fit;
 };
 
-/// A file that is damaged, or is of a newer format, is a UserError.
+/// A file that is damaged, or is of a newer format, is a UserError. Large matrices are streamed from it.
 SavedFit read_fit(const std::filesystem::path& path, Purpose purpose);
 
 /// As in "max_steps".

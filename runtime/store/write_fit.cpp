@@ -1,12 +1,10 @@
 #include <highfive/highfive.hpp>
 
-#include <cerrno>
-#include <system_error>
-
+#include "runtime/data/streams/streams.hpp"
+#include "runtime/store/hdf5_file.hpp"
 #include "runtime/store/layout.hpp"
 #include "runtime/store/saved_fit.hpp"
 #include "runtime/store/version.hpp"
-#include "runtime/system/atomic_file.hpp"
 
 namespace famc {
 
@@ -28,6 +26,12 @@ void set(Group& group, const std::string& name, const std::optional<Value>& valu
 template <class Value>
 void put(Group& group, const std::string& name, const std::vector<Value>& values) {
   if (!values.empty()) group.createDataSet(name, values);
+}
+
+void put(Group& group, const std::string& name, const std::vector<std::string>& texts) {
+  if (texts.empty()) return;
+  auto dataset = group.createDataSet<std::string>(name, HighFive::DataSpace(texts.size()));
+  write_texts(dataset, texts);
 }
 
 void put(Group& group, const std::string& name, const std::vector<float>& values,
@@ -77,6 +81,34 @@ void write_labels(Group group, const Problem& problem) {
   }
 }
 
+void put_streamed(Group& group, const Array& array, const Streamed& facts,
+                  const std::vector<std::size_t>& shape) {
+  const auto rows = static_cast<std::int64_t>(shape[0]);
+  const auto width = static_cast<std::int64_t>(shape[1]);
+  if (!facts.is_sparse) {
+    auto dense = group.createDataSet<float>("dense", HighFive::DataSpace(shape));
+    for_each_run(array, rows, width,
+                 [&](std::int64_t first, const Array& run) { write_rows(dense, first, run.dense); });
+    return;
+  }
+  std::vector<std::int64_t> offsets{0};
+  offsets.reserve(rows + 1);
+  if (facts.non_zeros > 0) {
+    const HighFive::DataSpace space(static_cast<std::size_t>(facts.non_zeros));
+    auto columns = group.createDataSet<std::int32_t>("columns", space);
+    auto values = group.createDataSet<float>("values", space);
+    for_each_run(array, rows, width, [&](std::int64_t, const Array& run) {
+      const SparseRows& part = run.sparse.value();
+      const std::int64_t before = offsets.back();
+      write_rows(columns, before, part.columns);
+      write_rows(values, before, part.values);
+      for (std::size_t i = 1; i < part.offsets.size(); ++i) offsets.push_back(before + part.offsets[i]);
+    });
+  }
+  offsets.resize(rows + 1);
+  put(group, "offsets", offsets);
+}
+
 void write_data(Group parent, const Problem& problem) {
   const Graph& graph = *problem.model.graph;
   for (std::size_t index = 0; index < problem.model.inputs.size(); ++index) {
@@ -88,6 +120,7 @@ void write_data(Group parent, const Problem& problem) {
     }
     put(group, "dense", array.dense, shape_of(graph, input.axes));
     put(group, "codes", array.codes);
+    if (array.streamed) put_streamed(group, array, *array.streamed, shape_of(graph, input.axes));
     if (array.sparse) {
       put(group, "offsets", array.sparse->offsets);
       put(group, "columns", array.sparse->columns);
@@ -171,23 +204,7 @@ const char* status_name(Status status) {
 
 void write_fit(const std::filesystem::path& path, const Problem& problem, const FitOptions& options,
                const Fit& fit, const Posterior* arranged) {
-  const HighFive::SilenceHDF5 silence;
-  // A failed write is thrown once, and need not be logged again by each object that then fails to close.
-  HighFive::register_logging_callback([](auto&&...) {});
-  replace_file(path, [&](const std::filesystem::path& partial) {
-    try {
-      errno = 0;
-      auto access = HighFive::FileAccessProps::Empty();
-      // Small arrays are then written at once, and not on closing, where a failure could not be thrown.
-      H5Pset_sieve_buf_size(access.getId(), 0);
-      HighFive::File file(partial.string(), HighFive::File::Truncate, access);
-      write_all(file.getGroup("/"), problem, options, fit, arranged);
-      file.flush();
-    } catch (const HighFive::Exception& error) {
-      const std::string reason = errno != 0 ? std::generic_category().message(errno) : error.what();
-      throw std::runtime_error("cannot write " + path.string() + ": " + reason);
-    }
-  });
+  create_hdf5(path, [&](const Group& root) { write_all(root, problem, options, fit, arranged); });
 }
 
 }  // namespace famc

@@ -76,4 +76,11 @@ void share(std::vector<Value>& values) {
   if (size() > 1) values = from_bytes<Value>(broadcast(to_bytes(values)));
 }
 
+template <class Value>
+Value from_leader(const Value& own) {
+  std::vector<Value> values{own};
+  share(values);
+  return values[0];
+}
+
 }  // namespace famc::team

@@ -1,9 +1,10 @@
 // Prints a model's inputs as famc has bound them, for tests that compare them with other programs' readings.
 //
-//   famc_dump MODEL [NAME=SOURCE | --transpose NAME | --drop-incomplete AXIS | --time]...
+//   famc_dump MODEL [NAME=SOURCE | --transpose NAME | --drop-incomplete AXIS | --stream | --time]...
 //
 // Each input takes three lines: its name, storage and labels as a Python tuple; the row-major positions of
-// the entries that are not zero; and their values. With --time, only the seconds taken are printed.
+// the entries that are not zero; and their values. With --time, only the seconds taken are printed. With
+// --stream, or under mpirun, all that can be streamed is, in the shortest runs.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -14,6 +15,9 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/problem.hpp"
+#include "runtime/data/rows.hpp"
+#include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
 
 namespace {
 
@@ -57,16 +61,28 @@ void print(const famc::Input& input, const famc::Array& array, const famc::Datas
              fmt::join(positions, " "), fmt::join(values, " "));
 }
 
+void print_all(const famc::Problem& problem) {
+  fmt::print(stderr, "{}", famc::describe_inputs(problem.inputs));
+  const famc::Dataset data = famc::in_memory(problem.model, problem.data);
+  for (std::size_t i = 0; i < problem.model.inputs.size(); ++i) {
+    if (problem.model.inputs[i].used) print(problem.model.inputs[i], data.arrays[i], data);
+  }
+}
+
 }  // namespace
 
 int main(int count, char** words) try {
   const std::vector<std::string> arguments(words + 1, words + count);
-  famc::DataOptions options;
+  famc::team::join();
+  famc::DataOptions options{.may_stream = famc::team::size() > 1};
   bool time_only = false;
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     const std::string& word = arguments[i];
     if (word == "--time") {
       time_only = true;
+    } else if (word == "--stream") {
+      options.may_stream = true;
+      famc::set_memory_budget(0);
     } else if (word.starts_with("--")) {
       (word == "--transpose" ? options.transposes : options.drop_incomplete).push_back(arguments.at(++i));
     } else {
@@ -79,12 +95,13 @@ int main(int count, char** words) try {
     fmt::print("{}\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     return 0;
   }
-  fmt::print(stderr, "{}", famc::describe_inputs(problem.inputs));
-  for (std::size_t i = 0; i < problem.model.inputs.size(); ++i) {
-    if (problem.model.inputs[i].used) print(problem.model.inputs[i], problem.data.arrays[i], problem.data);
-  }
+  famc::team::lead([&] { print_all(problem); });
+  famc::team::leave();
   return 0;
 } catch (const famc::UserError& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 2;
+} catch (const std::runtime_error& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
 }

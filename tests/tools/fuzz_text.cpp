@@ -36,8 +36,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t siz
     std::size_t entries = 1;
     for (const famc::Dimension& dimension : array.dimensions) entries *= dimension.labels.size();
     if (array.sparse) {
-      famc::require(!famc::find_fault(*array.sparse, array.dimensions[0].labels.size(),
-                                      array.dimensions[1].labels.size()),
+      const auto& [offsets, columns, values] = *array.sparse;
+      famc::require(!famc::find_fault_in_offsets(offsets, array.dimensions[0].labels.size(), columns.size(),
+                                                 values.size()) &&
+                        !famc::find_fault_in_indices(columns, array.dimensions[1].labels.size()),
                     "a sparse matrix has its labels' shape");
     } else {
       famc::require(wanted.labels || array.dense.size() == entries, "a dense array has its labels' shape");

@@ -110,10 +110,7 @@ Missing find_missing(const BoundInput& bound, const Sizes& sizes, bool has_nan) 
       missing.holes.push_back(static_cast<std::int64_t>(hole));
     });
   if (!std::ranges::is_sorted(missing.holes)) std::ranges::sort(missing.holes);
-  for (auto& present : missing.present) {
-    if (std::ranges::count(present, 0) == 0) present.clear();
-  }
-  if (std::ranges::all_of(missing.present, &std::vector<std::uint8_t>::empty)) missing.present.clear();
+  drop_whole_axes(missing);
   return missing;
 }
 
@@ -136,14 +133,22 @@ void choose_storage(Array& array, const Sizes& sizes) {
 
 }  // namespace
 
-Array arrange(BoundInput& bound, const AxisLabels& labels) {
-  Array array;
-  if (bound.is_label_column()) {
-    array.codes = arrange_codes(bound, labels);
-    return array;
+void drop_whole_axes(Missing& missing) {
+  for (auto& present : missing.present) {
+    if (std::ranges::count(present, 0) == 0) present.clear();
   }
+  if (std::ranges::all_of(missing.present, &std::vector<std::uint8_t>::empty)) missing.present.clear();
+}
+
+Array arrange(BoundInput& bound, const AxisLabels& labels) {
+  if (bound.is_label_column()) return {.codes = arrange_codes(bound, labels)};
   Sizes sizes;
   for (const Axis axis : bound.axes) sizes.push_back(labels[axis].size());
+  return arrange_entries(bound, sizes);
+}
+
+Array arrange_entries(BoundInput& bound, const Sizes& sizes) {
+  Array array;
   const auto fallback = static_cast<float>(bound.input->fallback.value_or(0));
   LabelledArray& file = bound.array;
 

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "compiler/error.hpp"
+#include "runtime/data/allocate.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/entries.hpp"
 #include "runtime/data/read.hpp"
@@ -42,13 +43,14 @@ void refuse_unbound(const Model& model, const std::vector<Binding>& bindings) {
 LabelledArray read_once(const std::string& source, const Wanted& wanted, const ReadProgress& progress,
                         ReadCache* cache) {
   if (cache == nullptr) return read_array(source, wanted, progress);
-  const std::string key = fmt::format("{} {} {}\n{}", wanted.axes, wanted.labels, wanted.absent, source);
+  const std::string key = fmt::format("{} {} {} {}\n{}", wanted.axes, wanted.labels, wanted.absent,
+                                      wanted.may_stay_unread, source);
   if (!cache->contains(key)) cache->emplace(key, read_array(source, wanted, progress));
   return cache->at(key);
 }
 
 BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph,
-                      const ReadProgress& progress, ReadCache* cache) {
+                      const DataOptions& options, ReadCache* cache) {
   BoundInput bound{.input = &input, .name = input.name};
   for (const Axis axis : input.axes) bound.axes.push_back(graph.original(axis));
   if (bound.is_label_column()) bound.axes.push_back(graph.original(input.label_axis));
@@ -62,7 +64,13 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
     if (binding->transpose.has_value() && !bound.is_matrix()) {
       throw UserError(fmt::format("--transpose {}: only data with two axes can be transposed", bound.name));
     }
-    bound.array = read_once(bound.source, wanted_by(input, graph), progress, cache);
+    Wanted wanted = wanted_by(input, graph);
+    wanted.may_stay_unread = options.may_stream && bound.is_matrix();
+    const MemoryWatch watch(bound.source,
+                            wanted.may_stay_unread
+                                ? "only X, raw/X or a layer of an h5ad or h5mu file can be streamed from disk"
+                                : "");
+    bound.array = read_once(bound.source, wanted, options.progress, cache);
     if (binding->transpose.has_value()) {
       bound.array.reversed = bound.array.reversed != *binding->transpose;
       bound.array.orientation = "--transpose " + bound.name + (*binding->transpose ? "" : "=no");
@@ -130,6 +138,7 @@ InputReport report_on(const BoundInput& bound, const Array& array, const AxisLab
   report.missing = report.entries - covered + std::ssize(array.missing.holes);
   report.non_zeros = array.sparse ? std::ssize(array.sparse->values)
                                   : count_values(array.dense, [](float x) { return x != 0; });
+  if (array.streamed) report.non_zeros = array.streamed->non_zeros;
   if (bound.is_label_column()) report.non_zeros = report.entries;
   return report;
 }
@@ -183,7 +192,7 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
     if (input == model.inputs.end())
       throw UserError(fmt::format("--data {}: the model has no data of that name", binding.name));
     if (input->used) {
-      inputs.push_back(read_input(*input, &binding, *model.graph, options.progress, cache));
+      inputs.push_back(read_input(*input, &binding, *model.graph, options, cache));
     } else {
       unused.push_back({.name = input->name,
                         .source = binding.source,
@@ -192,8 +201,9 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
   }
   for (const Input& input : model.inputs) {
     if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
-    inputs.push_back(read_input(input, nullptr, *model.graph, {}, cache));
+    inputs.push_back(read_input(input, nullptr, *model.graph, options, cache));
   }
+  choose_streams(inputs, model, options.progress);
 
   const std::deque<Input> stand_ins = claim_known_labels(inputs, *model.graph, known);
   orient(inputs);
@@ -205,9 +215,13 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
 
   problem.data.arrays.resize(model.inputs.size());
   for (BoundInput& bound : inputs) {
-    check_entries(bound);
     Array& array = problem.data.arrays[bound.input - model.inputs.data()];
-    array = arrange(bound, labels);
+    if (bound.array.unread) {
+      array = stream(bound, labels, options.progress);
+    } else {
+      check_entries(bound);
+      array = arrange(bound, labels);
+    }
     const InputReport& report = problem.inputs.emplace_back(report_on(bound, array, labels, *model.graph));
     if (report.missing == report.entries) throw UserError(bound.title() + ": every entry is missing");
   }

@@ -9,6 +9,7 @@
 #include "compiler/model/model.hpp"
 #include "runtime/data/dataset.hpp"
 #include "runtime/data/labelled.hpp"
+#include "runtime/data/progress.hpp"
 
 namespace famc {
 
@@ -35,6 +36,9 @@ struct BoundInput {
   std::string title() const { return source.empty() ? name : name + " (" + source + ")"; }
 };
 
+/// Reads the matrices that are still `unread`, except those that will be streamed.
+void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const ReadProgress& progress);
+
 /// Decides which side of each matrix is its first axis, says why, and transposes it to match.
 void orient(std::vector<BoundInput>& inputs);
 
@@ -54,5 +58,13 @@ void check_entries(const BoundInput& bound);
 
 /// Moves the entries to their places. The array's storage is used up.
 Array arrange(BoundInput& bound, const AxisLabels& labels);
+/// The same for numbers, on axes of these sizes.
+Array arrange_entries(BoundInput& bound, const std::vector<std::size_t>& sizes);
+
+/// Empties the lists of `present` that lack nothing.
+void drop_whole_axes(Missing& missing);
+
+/// In place of `check_entries` and `arrange`, for a matrix that is `unread`. Each rank reads its own rows.
+Array stream(const BoundInput& bound, const AxisLabels& labels, const ReadProgress& progress);
 
 }  // namespace famc

@@ -7,6 +7,7 @@
 
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/formats/hdf5_arrays.hpp"
+#include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/wording.hpp"
 
 namespace famc {
@@ -114,7 +115,8 @@ LabelledArray read_object(const Hdf5Node& object, const std::string& selector, c
     return read_index(object, object[name], name == "obs" ? "row" : "column");
   };
   const auto cells_by = [&](const Hdf5Node& node, Dimension features) {
-    LabelledArray matrix = read_matrix(node, side("obs"), std::move(features), request.progress);
+    LabelledArray matrix = open_matrix(node, side("obs"), std::move(features));
+    if (!request.wanted.may_stay_unread) read_whole(matrix, request.progress);
     matrix.orientation = cells_first;
     return matrix;
   };

@@ -171,8 +171,16 @@ double Hdf5Node::entry_count() const {
 
 bool Hdf5Node::is_text() const { return H5Tget_class(*entry_type()) == H5T_STRING; }
 
-void Hdf5Node::read(hid_t memory_type, void* destination, const ProgressSpan& progress) const {
-  if (entry_count() == 0) return;
+std::int64_t Hdf5Node::chunk_height() const {
+  std::vector<hsize_t> chunk(H5S_MAX_RANK, 1);
+  const Handle creation = own(H5Dget_create_plist(*handle_));
+  if (H5Pget_layout(*creation) == H5D_CHUNKED) check(H5Pget_chunk(*creation, H5S_MAX_RANK, chunk.data()));
+  return static_cast<std::int64_t>(chunk[0]);
+}
+
+void Hdf5Node::read(hid_t memory_type, void* destination, const ProgressSpan& progress,
+                    std::optional<Slab> slab) const {
+  if (entry_count() == 0 || (slab && slab->first == slab->beyond)) return;
   Handle wanted = own(H5Tcopy(memory_type));
   if (const Handle outer = type(); H5Tget_class(*outer) == H5T_ARRAY) {
     std::vector<hsize_t> sides(H5S_MAX_RANK);
@@ -192,7 +200,6 @@ void Hdf5Node::read(hid_t memory_type, void* destination, const ProgressSpan& pr
     fail(fmt::format("this is compressed with {}, which famc cannot undo\n  save it with gzip or lzf",
                      *filter));
   }
-  if (inflate_in_parallel(*handle_, *wanted, destination, progress)) return;
   const Handle space = own(H5Dget_space(*handle_));
   std::vector<hsize_t> sides(H5S_MAX_RANK);
   const int rank = H5Sget_simple_extent_dims(*space, sides.data(), nullptr);
@@ -201,39 +208,42 @@ void Hdf5Node::read(hid_t memory_type, void* destination, const ProgressSpan& pr
     return;
   }
 
-  // In slabs, to report progress; of whole chunks, so that none is decompressed twice.
-  constexpr hsize_t slab_bytes = hsize_t{1} << 25U;
-  const hsize_t rows = sides[0];
-  const hsize_t row_bytes = H5Sget_simple_extent_npoints(*space) / rows * H5Tget_size(*wanted);
-  std::vector<hsize_t> chunk(H5S_MAX_RANK, 1);
-  const Handle creation = own(H5Dget_create_plist(*handle_));
-  if (H5Pget_layout(*creation) == H5D_CHUNKED) check(H5Pget_chunk(*creation, rank, chunk.data()));
-  const hsize_t step = ((slab_bytes / row_bytes / chunk[0]) + 1) * chunk[0];
+  const hsize_t first = slab ? slab->first : 0;
+  const hsize_t beyond = slab ? slab->beyond : sides[0];
+  if (inflate_in_parallel(*handle_, *wanted, first, beyond, destination, progress)) return;
+
+  // In steps, to report progress; of whole chunks, so that none is decompressed twice.
+  constexpr hsize_t step_bytes = hsize_t{1} << 25U;
+  const hsize_t row_bytes = H5Sget_simple_extent_npoints(*space) / sides[0] * H5Tget_size(*wanted);
+  const hsize_t chunk = chunk_height();
+  const hsize_t step = ((step_bytes / row_bytes / chunk) + 1) * chunk;
   std::vector<hsize_t> start(rank);
-  for (hsize_t row = 0; row < rows; row += step) {
-    start[0] = row;
-    sides[0] = std::min(step, rows - start[0]);
-    const Handle slab = own(H5Screate_simple(rank, sides.data(), nullptr));
+  for (start[0] = first; start[0] < beyond; start[0] += sides[0]) {
+    sides[0] = std::min(step - (start[0] % chunk), beyond - start[0]);
+    const Handle part = own(H5Screate_simple(rank, sides.data(), nullptr));
     check(H5Sselect_hyperslab(*space, H5S_SELECT_SET, start.data(), nullptr, sides.data(), nullptr));
-    check(H5Dread(*handle_, *wanted, *slab, *space, H5P_DEFAULT,
-                  static_cast<char*>(destination) + (start[0] * row_bytes)));
-    progress.update(static_cast<double>(start[0] + sides[0]) / static_cast<double>(rows));
+    check(H5Dread(*handle_, *wanted, *part, *space, H5P_DEFAULT,
+                  static_cast<char*>(destination) + ((start[0] - first) * row_bytes)));
+    progress.update(static_cast<double>(start[0] + sides[0]) / static_cast<double>(beyond));
   }
 }
 
 template <class T>
-std::vector<T> Hdf5Node::numbers(const ProgressSpan& progress) const {
+std::vector<T> Hdf5Node::numbers(const ProgressSpan& progress, std::optional<Slab> slab) const {
   const H5T_class_t kind = H5Tget_class(*entry_type());
   if (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM) fail("this does not hold real numbers");
-  std::vector<T> values = allocate<T>(entry_count());
-  read(native_type<T>(), values.data(), progress);
+  double count = entry_count();
+  if (slab && count > 0)
+    count = count / static_cast<double>(shape().at(0)) * static_cast<double>(slab->beyond - slab->first);
+  std::vector<T> values = allocate<T>(count);
+  read(native_type<T>(), values.data(), progress, slab);
   return values;
 }
 
-template std::vector<float> Hdf5Node::numbers(const ProgressSpan&) const;
-template std::vector<double> Hdf5Node::numbers(const ProgressSpan&) const;
-template std::vector<std::int32_t> Hdf5Node::numbers(const ProgressSpan&) const;
-template std::vector<std::int64_t> Hdf5Node::numbers(const ProgressSpan&) const;
+template std::vector<float> Hdf5Node::numbers(const ProgressSpan&, std::optional<Slab>) const;
+template std::vector<double> Hdf5Node::numbers(const ProgressSpan&, std::optional<Slab>) const;
+template std::vector<std::int32_t> Hdf5Node::numbers(const ProgressSpan&, std::optional<Slab>) const;
+template std::vector<std::int64_t> Hdf5Node::numbers(const ProgressSpan&, std::optional<Slab>) const;
 
 std::vector<std::string> Hdf5Node::strings() const {
   const Handle entry = entry_type();

@@ -14,6 +14,12 @@ namespace famc {
 
 bool is_hdf5(const std::string& path);
 
+/// A run of positions along an array's first side.
+struct Slab {
+  std::int64_t first = 0;
+  std::int64_t beyond = 0;
+};
+
 /// A group, a dataset, an attribute, or one field of a compound dataset. Fields count as children, so
 /// that a table of old anndata reads like the group that replaced it.
 class Hdf5Node {
@@ -29,10 +35,13 @@ class Hdf5Node {
   std::string text_attribute(const std::string& name) const;
 
   std::vector<std::int64_t> shape() const;
+  double entry_count() const;
+  /// How many positions of the first side are compressed together.
+  std::int64_t chunk_height() const;
   bool is_text() const;
-  /// All entries, row-major, as float, double, int32 or int64.
+  /// All entries, or those of a slab of a dataset, row-major, as float, double, int32 or int64.
   template <class T>
-  std::vector<T> numbers(const ProgressSpan& progress = {}) const;
+  std::vector<T> numbers(const ProgressSpan& progress = {}, std::optional<Slab> slab = {}) const;
   /// All entries; numbers are written out, and NaN is empty.
   std::vector<std::string> strings() const;
 
@@ -48,8 +57,8 @@ class Hdf5Node {
   void check(std::int64_t status) const;
   Handle type() const;
   Handle entry_type() const;
-  double entry_count() const;
-  void read(std::int64_t memory_type, void* destination, const ProgressSpan& progress) const;
+  void read(std::int64_t memory_type, void* destination, const ProgressSpan& progress,
+            std::optional<Slab> slab = {}) const;
 
   Handle handle_;
   std::string file_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/data/allocate.hpp"
+#include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/read.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/fields.hpp"
@@ -14,14 +15,39 @@
 
 namespace famc {
 
+namespace {
+
+void refuse_damage(const Hdf5Node& group, const std::optional<std::string>& fault) {
+  if (fault) group.fail("this sparse matrix is damaged: " + *fault);
+}
+
+}  // namespace
+
+std::vector<std::int64_t> read_offsets(const Hdf5Node& group, std::size_t rows) {
+  std::vector<std::int64_t> offsets = group["indptr"].numbers<std::int64_t>();
+  const auto length = [&](const char* name) {
+    const std::vector<std::int64_t> shape = group[name].shape();
+    if (shape.size() != 1) refuse_damage(group, fmt::format("its '{}' is not a list", name));
+    return static_cast<std::size_t>(shape[0]);
+  };
+  const std::size_t indices = length("indices");
+  refuse_damage(group, find_fault_in_offsets(offsets, rows, indices, length("data")));
+  return offsets;
+}
+
+std::vector<std::int32_t> read_indices(const Hdf5Node& group, std::size_t length,
+                                       const ProgressSpan& progress, std::optional<Slab> slab) {
+  std::vector<std::int32_t> indices = group["indices"].numbers<std::int32_t>(progress, slab);
+  refuse_damage(group, find_fault_in_indices(indices, length));
+  return indices;
+}
+
 SparseRows read_compressed(const Hdf5Node& group, std::size_t rows, std::size_t columns,
                            ProgressMeter* progress) {
   SparseRows matrix;
-  matrix.offsets = group["indptr"].numbers<std::int64_t>();
-  matrix.columns = group["indices"].numbers<std::int32_t>({.meter = progress, .from = 0, .to = 0.5});
+  matrix.offsets = read_offsets(group, rows);
+  matrix.columns = read_indices(group, columns, {.meter = progress, .from = 0, .to = 0.5});
   matrix.values = group["data"].numbers<float>({.meter = progress, .from = 0.5, .to = 1});
-  if (const auto fault = find_fault(matrix, rows, columns))
-    group.fail("this sparse matrix is damaged: " + *fault);
   tidy(matrix);
   return matrix;
 }
@@ -44,7 +70,7 @@ std::vector<std::int64_t> matrix_shape(const Hdf5Node& node) {
   return shape;
 }
 
-LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension columns, ProgressMeter* progress) {
+LabelledArray open_matrix(const Hdf5Node& node, Dimension rows, Dimension columns) {
   const std::vector<std::int64_t> shape = matrix_shape(node);
   if (shape[0] != std::ssize(rows.labels) || shape[1] != std::ssize(columns.labels)) {
     node.fail(fmt::format("this is {} x {}, but the file has labels for {} x {}", shape[0], shape[1],
@@ -53,20 +79,21 @@ LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension column
   LabelledArray matrix;
   matrix.dimensions.push_back(std::move(rows));
   matrix.dimensions.push_back(std::move(columns));
-  if (!node.is_group()) {
-    matrix.dense = node.numbers<float>({.meter = progress});
-    return matrix;
+  StoredMatrix stored{.node = node, .rows = shape[0], .columns = shape[1]};
+  if (node.is_group()) {
+    const std::string encoding =
+        node.text_attribute(node.attribute("h5sparse_format") ? "h5sparse_format" : "encoding-type");
+    if (!encoding.starts_with("csr") && !encoding.starts_with("csc"))
+      node.fail(fmt::format("the encoding {} is neither CSR nor CSC", in_quotes(encoding)));
+    stored.encoding = encoding.starts_with("csr") ? Encoding::Csr : Encoding::Csc;
   }
-  const std::string encoding =
-      node.text_attribute(node.attribute("h5sparse_format") ? "h5sparse_format" : "encoding-type");
-  if (encoding.starts_with("csc")) {
-    std::swap(matrix.dimensions[0], matrix.dimensions[1]);
-    matrix.reversed = true;
-  } else if (!encoding.starts_with("csr")) {
-    node.fail(fmt::format("the encoding {} is neither CSR nor CSC", in_quotes(encoding)));
-  }
-  matrix.sparse =
-      read_compressed(node, matrix.dimensions[0].labels.size(), matrix.dimensions[1].labels.size(), progress);
+  matrix.unread = std::make_shared<StoredMatrix>(std::move(stored));
+  return matrix;
+}
+
+LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension columns, ProgressMeter* progress) {
+  LabelledArray matrix = open_matrix(node, std::move(rows), std::move(columns));
+  read_whole(matrix, progress);
   return matrix;
 }
 

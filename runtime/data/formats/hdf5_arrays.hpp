@@ -11,6 +11,12 @@
 
 namespace famc {
 
+/// The `indptr` of a sparse group that has so many compressed rows, checked against its other lists.
+std::vector<std::int64_t> read_offsets(const Hdf5Node& group, std::size_t rows);
+/// Its `indices`, checked against the length of the side that they run along.
+std::vector<std::int32_t> read_indices(const Hdf5Node& group, std::size_t length,
+                                       const ProgressSpan& progress, std::optional<Slab> slab = {});
+
 /// A group of `data`, `indices` and `indptr`, checked against its shape.
 SparseRows read_compressed(const Hdf5Node& group, std::size_t rows, std::size_t columns,
                            ProgressMeter* progress);
@@ -20,6 +26,8 @@ std::vector<std::int64_t> matrix_shape(const Hdf5Node& node);
 
 /// A dense dataset or a sparse group, whose shape must be that of the two dimensions.
 LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension columns, ProgressMeter* progress);
+/// The same, with its entries `unread`.
+LabelledArray open_matrix(const Hdf5Node& node, Dimension rows, Dimension columns);
 
 /// The entries of a table's column as text, empty where they are missing.
 using ColumnReader = std::function<std::vector<std::string>(const std::string& name)>;

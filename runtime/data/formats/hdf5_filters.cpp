@@ -121,7 +121,8 @@ std::optional<std::string> find_unknown_filter(hid_t dataset) {
   return unknown;
 }
 
-bool inflate_in_parallel(hid_t dataset, hid_t memory_type, void* destination, const ProgressSpan& progress) {
+bool inflate_in_parallel(hid_t dataset, hid_t memory_type, std::uint64_t first, std::uint64_t beyond,
+                         void* destination, const ProgressSpan& progress) {
   constexpr std::size_t batch_entries = std::size_t{1} << 22U;
   const std::optional<ChunkedList> list = as_deflated_list(dataset);
   if (!list || list->chunk_length > batch_entries) return false;
@@ -135,8 +136,9 @@ bool inflate_in_parallel(hid_t dataset, hid_t memory_type, void* destination, co
 
   std::vector<std::vector<char>> packed;
   std::vector<char> batch;
-  for (hsize_t start = 0; sound && start < list->length; start += batch_chunks * list->chunk_length) {
-    const std::size_t entries = std::min<hsize_t>(batch_chunks * list->chunk_length, list->length - start);
+  for (hsize_t start = first - (first % list->chunk_length); sound && start < beyond;
+       start += batch_chunks * list->chunk_length) {
+    const std::size_t entries = std::min<hsize_t>(batch_chunks * list->chunk_length, beyond - start);
     const std::size_t chunks = (entries + list->chunk_length - 1) / list->chunk_length;
     packed.resize(chunks);
     batch.resize(chunks * list->chunk_length * std::max(file_bytes, memory_bytes));
@@ -149,8 +151,10 @@ bool inflate_in_parallel(hid_t dataset, hid_t memory_type, void* destination, co
       sound = sound && inflate_chunk(packed[i], *list, file_bytes, &batch[i * chunk_bytes]);
     }
     sound = sound && H5Tconvert(file_type, memory_type, entries, batch.data(), nullptr, H5P_DEFAULT) >= 0;
-    std::memcpy(static_cast<char*>(destination) + start * memory_bytes, batch.data(), entries * memory_bytes);
-    progress.update(static_cast<double>(start + entries) / static_cast<double>(list->length));
+    const std::size_t skipped = start < first ? first - start : 0;
+    std::memcpy(static_cast<char*>(destination) + (start + skipped - first) * memory_bytes,
+                &batch[skipped * memory_bytes], (entries - skipped) * memory_bytes);
+    progress.update(static_cast<double>(start + entries) / static_cast<double>(beyond));
   }
   H5Tclose(file_type);
   return sound;

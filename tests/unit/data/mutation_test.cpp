@@ -57,7 +57,10 @@ bool is_well_formed(const LabelledArray& array, std::size_t rank) {
     return array.codes.size() == size(0) && std::cmp_less(std::ranges::max(array.codes), size(1));
   }
   if (array.dimensions.size() != rank) return false;
-  return array.sparse ? !find_fault(*array.sparse, size(0), size(1)) : array.dense.size() == entries;
+  if (!array.sparse) return array.dense.size() == entries;
+  const auto& [offsets, columns, values] = *array.sparse;
+  return !find_fault_in_offsets(offsets, size(0), columns.size(), values.size()) &&
+         !find_fault_in_indices(columns, size(1));
 }
 
 TEST_CASE("a mutated file gives a well-formed array or a UserError") {

@@ -1,0 +1,71 @@
+#include "runtime/data/streams/streams.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/batching/samples.hpp"
+#include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
+
+namespace famc {
+
+std::optional<std::string> obstacle_to_streaming(const Model& model, const Input& input) {
+  const Graph& graph = *model.graph;
+  const Axis samples = sample_axis(model);
+  if (samples == no_axis) return "the model observes nothing along an axis";
+  if (input.axes.size() != 2 || input.axes[0] != samples || graph.original(input.axes[1]) == samples)
+    return fmt::format("'{}' is not a matrix with a row for each '{}'", input.name, graph.axes[samples].name);
+  return find_tie(model, samples);
+}
+
+bool prefers_streaming(double bytes) {
+  // The rest is for the device's copies of the data, and for the fit.
+  return team::size() > 1 || 3 * bytes > static_cast<double>(available_memory().bytes);
+}
+
+std::int64_t run_bytes() {
+  return std::clamp(available_memory().bytes / 16, std::int64_t{1} << 16U, std::int64_t{1} << 24U);
+}
+
+std::int64_t run_length(const Array& matrix, std::int64_t rows, std::int64_t columns) {
+  std::int64_t row_bytes = 4 * columns;
+  if (matrix.sparse) row_bytes = 8 * (std::ssize(matrix.sparse->values) / rows);
+  if (matrix.streamed && matrix.streamed->is_sparse) row_bytes = 8 * (matrix.streamed->non_zeros / rows);
+  return 1 + (run_bytes() / (row_bytes + 64));
+}
+
+void for_each_run(const Array& matrix, std::int64_t rows, std::int64_t columns,
+                  const std::function<void(std::int64_t, Array&)>& visit) {
+  const std::int64_t length = run_length(matrix, rows, columns);
+  for (std::int64_t first = 0; first < rows; first += length) {
+    std::vector<std::int64_t> list(std::min(length, rows - first));
+    std::iota(list.begin(), list.end(), first);
+    Array run = matrix.streamed.value().source->read(list);
+    visit(first, run);
+  }
+}
+
+void Tally::add(const Array& part, std::int64_t copies) {
+  const std::vector<float>& stored = part.sparse ? part.sparse->values : part.dense;
+  const float* values = stored.data();
+  const std::size_t size = stored.size();
+  std::int64_t count = 0;
+  float lowest = least;
+#pragma omp simd reduction(+ : count) reduction(min : lowest)
+  for (std::size_t i = 0; i < size; ++i) {
+    count += static_cast<std::int64_t>(values[i] != 0);
+    lowest = values[i] < lowest ? values[i] : lowest;
+  }
+  non_zeros += copies * count;
+  least = lowest;
+}
+
+Streamed Tally::facts(std::int64_t rows, std::int64_t columns) const {
+  return {.is_sparse = prefers_sparse(static_cast<double>(rows * columns), static_cast<double>(non_zeros)),
+          .non_zeros = non_zeros,
+          .least = non_zeros < rows * columns ? std::min(least, 0.0F) : least};
+}
+
+}  // namespace famc

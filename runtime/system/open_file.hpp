@@ -1,0 +1,45 @@
+#pragma once
+
+// A file that is known by its descriptor alone, so it lasts whatever becomes of its name.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+namespace famc {
+
+struct Extent {
+  std::int64_t start = 0;
+  std::int64_t bytes = 0;
+};
+
+class OpenFile {
+ public:
+  /// An empty file in the scratch folder. It has no name, so nothing is left however the process ends.
+  OpenFile();
+  /// Keeps a copy of the descriptor. `name` is for messages.
+  OpenFile(int descriptor, std::string name);
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile();
+
+  const std::string& name() const { return name_; }
+
+  /// Returns where the bytes start.
+  std::int64_t append(std::span<const std::byte> bytes);
+  void overwrite(std::int64_t start, std::span<const std::byte> bytes);
+
+  void fill(std::int64_t start, std::span<std::byte> bytes) const;
+  /// Hands `take` each extent that is not empty, in order. Neighbours are read together. Any thread may read.
+  void read(std::span<const Extent> extents,
+            const std::function<void(std::size_t index, const std::byte* bytes)>& take) const;
+
+ private:
+  std::string name_;
+  int descriptor_ = -1;
+  std::int64_t appended_ = 0;
+};
+
+}  // namespace famc
