@@ -79,7 +79,10 @@ std::vector<Node> outermost(const std::vector<Node>& roots, const std::function<
   return found;
 }
 
-std::vector<Node> sample_statistics(const std::vector<Node>& roots, Axis samples) {
+std::vector<Node> sample_statistics(const std::vector<Node*>& expressions, Axis samples) {
+  std::vector<Node> roots;
+  roots.reserve(expressions.size());
+  for (const Node* expression : expressions) roots.push_back(*expression);
   return outermost(roots, [&](Node node) {
     if (node->op == Op::Size) return node.graph().original(node->from) == samples;
     return node->is_fixed() && sums_along(node, samples);

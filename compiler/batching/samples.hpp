@@ -33,7 +33,7 @@ std::optional<std::string> find_tie(const Model& model, Axis samples);
 std::vector<Node> outermost(const std::vector<Node>& roots, const std::function<bool(Node)>& is_wanted);
 
 /// The outermost sums of data alone over the samples, such as a feature's mean; and the number of samples.
-std::vector<Node> sample_statistics(const std::vector<Node>& roots, Axis samples);
+std::vector<Node> sample_statistics(const std::vector<Node*>& expressions, Axis samples);
 
 /// Where a model keeps its expressions, those that it lacks aside. A fit needs none of the quantities.
 std::vector<Node*> expressions_of(Model& model, bool with_quantities);

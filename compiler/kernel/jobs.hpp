@@ -17,6 +17,13 @@ struct Output {
   Node value;
 };
 
+inline std::vector<Node> values_of(const std::vector<Output>& outputs) {
+  std::vector<Node> values;
+  values.reserve(outputs.size());
+  for (const Output& output : outputs) values.push_back(output.value);
+  return values;
+}
+
 /// An axis this short is never split between tasks.
 inline constexpr std::int64_t least_tile = 64;
 

@@ -1,5 +1,5 @@
 // Normal draws for the current tile. A draw depends on the seed, the variable, the number of the run and
-// its own position, and on nothing about tiles, threads or the width of a vector.
+// its own position, and on nothing about blocks, tiles, threads or the width of a vector.
 
 #include "compiler/kernel/frame.hpp"
 #include "compiler/kernel/random.hpp"
@@ -9,6 +9,10 @@ namespace famc::kernel {
 void write_noise(const Frame& frame, const Stage& stage) {
   Builder& builder = frame.builder;
   const Slot& slot = frame.jobs.list[stage.jobs[0]].slot;
+  const auto is_block = [&](Axis axis) { return frame.graph().axes[axis].whole > 0; };
+  const auto placed = [&](Axis axis, Value position) {
+    return is_block(axis) ? position + frame.control(Control::FirstRow) : position;
+  };
   const auto draws = [&](Value along, Value across) {
     const Value stream = builder.integer(static_cast<std::uint32_t>(tensor_of(slot.node).source));
     return normal_draws({lane_indices(along), splat(across), stream, splat(frame.control(Control::Draw))},
@@ -22,12 +26,15 @@ void write_noise(const Frame& frame, const Stage& stage) {
   const Range tile = frame.range(frame.lane);
   const auto write_row = [&](const Point& row) {
     Value across = builder.index(0);
-    for (const Axis axis : others) across = across * frame.graph().size(axis) + row.at(axis);
+    for (const Axis axis : others) {
+      across = across * (is_block(axis) ? frame.graph().axes[axis].whole : frame.graph().size(axis)) +
+               placed(axis, row.at(axis));
+    }
     // One counter gives four draws, which go to positions a line apart.
-    builder.loop(tile.begin, tile.end, 4 * line_floats, [&](Value group) {
+    builder.loop(tile.begin, tile.end, draw_group, [&](Value group) {
       builder.loop(group, group + line_floats, frame.target.lanes, [&](Value first) {
         Value position = first;
-        for (const Value draw : draws(first, across)) {
+        for (const Value draw : draws(placed(frame.lane, first), across)) {
           const Point point = moved(row, frame.lane, position);
           builder.when_less(position, tile.end,
                             [&] { frame.store(slot, point, frame.trimmed(draw, point)); });

@@ -1,6 +1,7 @@
 #include "compiler/objective/elbo.hpp"
 
 #include "compiler/algebra/arrange.hpp"
+#include "compiler/batching/totals.hpp"
 
 namespace famc {
 namespace {
@@ -41,7 +42,10 @@ std::vector<Term> elbo_terms(const Model& model, const Guides& guides, const std
     weight = substitute(weight, data);
     const Node entries =
         (finite_where_absent(estimate.moments[0], weight, Axes(axes), cleaned) + entropy) * weight;
-    const Arranged arranged = arrange(sum(Axes(axes), entries), form.may_expand_squares);
+    // Even entries that are the same for all samples are weighted, so that no sum becomes a block's length.
+    const bool is_weighted = form.sample_weights && Axes(axes).covers(form.sample_weights->axes);
+    const Arranged arranged = arrange(sum(Axes(axes), is_weighted ? form.sample_weights * entries : entries),
+                                      form.may_expand_squares);
     term.value = arranged.value;
     term.expanded = arranged.expanded;
     term.drawn = std::move(estimate.drawn);
@@ -62,7 +66,10 @@ std::vector<Term> elbo_terms(const Model& model, const Guides& guides, const std
         observation.log_density, zero,
         form.weighted && observation.weight ? observation.seen * observation.weight : observation.seen);
   }
-  for (const Target& target : model.targets) add({"a target", target.place}, {}, target.term, zero, zero + 1);
+  for (const Target& target : model.targets) {
+    add({"a target", target.place}, {},
+        form.sample_weights ? weigh_sums(target.term, form.sample_weights) : target.term, zero, zero + 1);
+  }
   return terms;
 }
 

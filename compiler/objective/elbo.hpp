@@ -24,6 +24,7 @@ struct ElboForm {
   Draws draws = Draws::Exact;
   bool weighted = false;  ///< with the weights of `observe ... weight`
   bool may_expand_squares = true;
+  Node sample_weights = {};  ///< for a model of one block: see `weigh_sums`
 };
 
 /// `data` replaces the model's data leaves by what is known of them once they are bound.

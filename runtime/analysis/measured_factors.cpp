@@ -1,11 +1,16 @@
 #include "runtime/analysis/measured_factors.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
+#include "compiler/batching/samples.hpp"
+#include "compiler/error.hpp"
 #include "runtime/analysis/variance.hpp"
+#include "runtime/blocks/block_model.hpp"
 #include "runtime/svi/summarise.hpp"
+#include "runtime/system/limits.hpp"
 
 namespace famc {
 
@@ -187,16 +192,49 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
   return measured;
 }
 
-}  // namespace
-
-std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior) {
+std::vector<MeasuredFactors> measure_sets(Model& model, const Dataset& data, const Posterior& posterior) {
   const std::vector<FactorSet> sets = measurable_sets(model);
-  if (sets.empty()) return {};
   const std::vector<Matrix> sides = posterior_sides(model, data, posterior, sets);
   auto side = sides.begin();
   std::vector<MeasuredFactors> all;
   all.reserve(sets.size());
   for (const FactorSet& set : sets) all.push_back(measure_set(model, data, set, side));
+  return all;
+}
+
+/// How many of the samples to measure the factors on.
+std::int64_t measured_rows(const Model& model, const Dataset& data, Axis samples) {
+  constexpr double most_rows = 1 << 17;
+  constexpr double fewest_rows = 1 << 10;
+  constexpr double copies = 6;
+  const double each =
+      1 + data_bytes_per_sample(model, data, samples) + guide_bytes_per_sample(model, samples);
+  const double affordable = std::bit_floor(
+      static_cast<std::uint64_t>(static_cast<double>(available_memory().bytes) / copies / each));
+  return static_cast<std::int64_t>(std::clamp(affordable, fewest_rows, most_rows));
+}
+
+}  // namespace
+
+std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior) {
+  const std::vector<FactorSet> sets = measurable_sets(model);
+  if (sets.empty()) return {};
+  const Axis samples = sample_axis(model);
+  Partition partition{.rows = model.graph->size(samples)};
+  partition.groups = 1 + ((partition.rows - 1) / measured_rows(model, data, samples));
+  if ((partition.groups == 1 && !is_streamed(data)) || find_tie(model, samples))
+    return measure_sets(model, data, posterior);
+
+  const Excerpts excerpts(model, data);
+  const std::vector<std::int64_t> rows = partition.rows_in(1);
+  Excerpt excerpt = excerpts.take(rows);
+  std::vector<MeasuredFactors> all =
+      measure_sets(excerpt.model, excerpt.data, excerpts.take(posterior, rows));
+  require(all.size() == sets.size(), "an excerpt has the factors of the whole");
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    all[i].set = sets[i];
+    if (partition.groups > 1) all[i].measured_samples = std::ssize(rows);
+  }
   return all;
 }
 

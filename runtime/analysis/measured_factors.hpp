@@ -17,6 +17,7 @@ struct MeasuredFactors {
   std::vector<double> correlations;  ///< of the scores, factors by factors
   /// For each of the table's views, the scores' correlations with library size; empty if it has none.
   std::vector<std::vector<double>> size_correlations;
+  std::int64_t measured_samples = 0;  ///< set if they were a random part of the samples
 };
 
 /// Keeps one product for each observation: the one in its mean, if there is a choice. Products with data for
@@ -26,7 +27,7 @@ std::vector<FactorSet> measurable_sets(const Model& model);
 /// What multiplies the product in the view's mean; nothing if the factors act through a link.
 std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view);
 
-/// Of each measurable set, at its posterior means.
+/// Of each measurable set, at its posterior means. Very many samples are measured on a random part of them.
 std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior);
 
 std::vector<std::string> notices_for(const Model& model, const MeasuredFactors& measured);

@@ -89,7 +89,9 @@ void add_run(CLI::App& command, Arguments& arguments, Words& words) {
   command.add_option("--out", arguments.folder, "The folder for the results")->type_name("DIR");
   command.add_flag("--resume", words.resume, "Continue the fit in DIR, if there is one");
   command.add_flag("--overwrite", words.overwrite, "Replace the fit in DIR");
-  command.add_option("--checkpoint-every", arguments.checkpoint_seconds, "Default: 60")
+  command
+      .add_option("--checkpoint-every", arguments.checkpoint_seconds,
+                  "Default: 60, or more if saving is slow")
       ->type_name("SECONDS")
       ->check(non_negative());
   command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());

@@ -67,7 +67,7 @@ struct Arguments {
   FitOptions fit;
   std::string folder;  ///< `--out`, or the fit to read
   IfExists if_exists = IfExists::Refuse;
-  double checkpoint_seconds = 60;
+  std::optional<double> checkpoint_seconds;
   std::optional<int> threads;
   std::optional<std::int64_t> memory;  ///< bytes
   std::string name;                    ///< what to export or predict

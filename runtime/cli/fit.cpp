@@ -17,12 +17,17 @@
 #include "runtime/device/cuda.hpp"
 #include "runtime/store/resume.hpp"
 #include "runtime/system/atomic_file.hpp"
+#include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 
 namespace fs = std::filesystem;
 
 namespace {
+
+/// Checkpoints of a large fit are spaced out, so that they take no more than this share of its time.
+constexpr double checkpoint_share = 0.05;
 
 std::atomic<bool> stop_requested = false;
 
@@ -114,14 +119,23 @@ Fit optimise(Run& run, std::optional<Fit> resume) {
   };
   hooks.notice = [](const std::string& line) { print_notice(line + "\n"); };
   hooks.should_stop = [] { return stop_requested.load(); };
-  hooks.wants_checkpoint = [&] { return since_checkpoint.seconds() >= run.arguments.checkpoint_seconds; };
+  double interval = run.arguments.checkpoint_seconds.value_or(60);
+  Stopwatch since_wanted;
+  hooks.wants_checkpoint = [&] {
+    since_wanted = {};
+    return team::leads() && since_checkpoint.seconds() >= interval;
+  };
   hooks.checkpoint = [&](const Fit& state) {
-    try {
-      save_fit(run, state);
-      save_summary(run, state, {});
-    } catch (const std::runtime_error& error) {
-      print_notice(fmt::format("warning: no checkpoint at step {}: {}\n", state.steps, error.what()));
-    }
+    team::lead([&] {
+      try {
+        save_fit(run, state);
+        save_summary(run, state, {});
+      } catch (const std::runtime_error& error) {
+        print_notice(fmt::format("warning: no checkpoint at step {}: {}\n", state.steps, error.what()));
+      }
+    });
+    if (!run.arguments.checkpoint_seconds)
+      interval = std::max(interval, since_wanted.seconds() / checkpoint_share);
     since_checkpoint = {};
   };
   return fit(run.problem.model, run.problem.data, run.arguments.fit, hooks, std::move(resume));
@@ -158,26 +172,9 @@ std::string describe_ending(const Fit& fit, const FitOptions& options, double se
   return "";
 }
 
-}  // namespace
-
-int run_fit(const Arguments& arguments) {
-  if (arguments.fit.device == DeviceChoice::Cuda) require_gpu();
-  const Stopwatch watch;
-  const OutputFolder output(arguments.folder, arguments.if_exists);
-  Run run{arguments, load(arguments), arguments.folder, {}};
-  run.seconds.read = watch.seconds();
-  print_notice(describe_inputs(run.problem.inputs));
-
-  std::optional<Fit> resume = fit_to_resume(run);
-  require_memory(run.problem, arguments.fit);
-  // A new file is written beside the last, and holds the posterior and the optimiser's moments of it.
-  output.require_space(2 * (data_bytes(run.problem.data) + 3 * posterior_bytes(run.problem.model)));
-
-  stop_on_signals();
-  const bool is_done = resume && resume->status == Status::Converged;
-  const Fit result = is_done ? std::move(*resume) : optimise(run, std::move(resume));
-  if (!is_done) save_or_rescue(run, result);
-
+/// Saves and summarises a fit, and returns the exit status.
+int conclude(Run& run, const Fit& result, bool is_saved, const Stopwatch& watch) {
+  if (!is_saved) save_or_rescue(run, result);
   const bool succeeded = result.status == Status::Converged || result.status == Status::MaxSteps;
   save_summary(run, result, {});
   FactorSummary factors;
@@ -188,9 +185,42 @@ int run_fit(const Arguments& arguments) {
         fmt::format("the fit is saved in {}, but its factors could not be summarised: {}",
                     run.folder.string(), error.what()));
   }
-  print_notice("\n" + describe_ending(result, arguments.fit, watch.seconds()) + describe(factors));
+  print_notice("\n" + describe_ending(result, run.arguments.fit, watch.seconds()) + describe(factors));
   print_notice(fmt::format("Saved in {}\n", run.folder.string()));
   return succeeded ? exit_success : exit_failure;
+}
+
+}  // namespace
+
+int run_fit(const Arguments& arguments) {
+  if (arguments.fit.device == DeviceChoice::Cuda) require_gpu();
+  const Stopwatch watch;
+  std::optional<OutputFolder> output;
+  team::lead([&] { output.emplace(arguments.folder, arguments.if_exists); });
+  // The system's own folder for temporary files is often small, or in memory.
+  std::error_code unknown;
+  if (std::getenv("TMPDIR") == nullptr && fs::is_directory(arguments.folder, unknown))
+    set_scratch_folder(arguments.folder);
+  Run run{arguments, load(arguments), arguments.folder, {}};
+  run.seconds.read = watch.seconds();
+  print_notice(describe_inputs(run.problem.inputs));
+
+  require_memory(run.problem, arguments.fit);
+  std::optional<Fit> resume;
+  team::lead([&] {
+    resume = fit_to_resume(run);
+    // A new file is written beside the last, and holds the posterior and the optimiser's moments of it.
+    const std::int64_t data = data_bytes(run.problem.data) + streamed_bytes(run.problem);
+    if (output) output->require_space(2 * (data + 3 * posterior_bytes(run.problem.model)));
+  });
+  if (team::any(resume.has_value()) && !resume) resume.emplace();
+
+  stop_on_signals();
+  const bool is_done = team::any(resume && resume->status == Status::Converged);
+  const Fit result = is_done && resume ? std::move(*resume) : optimise(run, std::move(resume));
+  int status = exit_success;
+  team::lead([&] { status = conclude(run, result, is_done, watch); });
+  return status;
 }
 
 }  // namespace famc

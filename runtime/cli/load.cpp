@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/system/limits.hpp"
@@ -31,6 +32,7 @@ std::string describe_largest(const Model& model) {
 
 Problem load(const Arguments& arguments) {
   DataOptions options = arguments.data;
+  options.may_stream = true;
   options.progress = [](const std::string& path, double share) {
     if (progress_is_due()) print_progress(fmt::format("reading {:3.0f}%  {}", 100 * share, path));
   };
@@ -49,6 +51,17 @@ std::int64_t data_bytes(const Dataset& data) {
   return bytes;
 }
 
+std::int64_t streamed_bytes(const Problem& problem) {
+  double bytes = 0;
+  for (std::size_t i = 0; i < problem.data.arrays.size(); ++i) {
+    const std::optional<Streamed>& streamed = problem.data.arrays[i].streamed;
+    if (!streamed) continue;
+    bytes += streamed->is_sparse ? 8 * static_cast<double>(streamed->non_zeros)
+                                 : 4 * problem.model.graph->volume(Axes(problem.model.inputs[i].axes));
+  }
+  return static_cast<std::int64_t>(bytes);
+}
+
 std::int64_t posterior_bytes(const Model& model) {
   double entries = 0;
   for (const Variable& variable : model.variables) {
@@ -65,11 +78,14 @@ std::int64_t require_memory(Problem& problem, const FitOptions& options) {
   const std::int64_t needed = estimate_memory(problem.model, problem.data, on_cpu);
   const MemoryLimit limit = available_memory();
   if (needed <= limit.bytes) return needed;
+  const Axis samples = sample_axis(problem.model);
+  const std::optional<std::string> tie = samples == no_axis ? std::nullopt : find_tie(problem.model, samples);
   throw UserError(fmt::format(
       "this fit needs about {} of memory beside its data, and {} leaves {}{}\n"
       "  a problem {:.2g}% of this size would fit: use fewer factors, features or samples, or ask for more "
       "memory",
-      format_bytes(needed), limit.source, format_bytes(limit.bytes), describe_largest(problem.model),
+      format_bytes(needed), limit.source, format_bytes(limit.bytes),
+      describe_largest(problem.model) + (tie ? "\n  its samples cannot be taken in blocks: " + *tie : ""),
       std::min(99.0, 100.0 * static_cast<double>(limit.bytes) / static_cast<double>(needed))));
 }
 

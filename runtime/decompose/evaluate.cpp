@@ -5,6 +5,7 @@
 
 #include "compiler/graph/interpreter.hpp"
 #include "compiler/structure/structure.hpp"
+#include "runtime/data/rows.hpp"
 
 namespace famc {
 namespace {
@@ -79,12 +80,16 @@ TensorValues leaf_values(const Model& model, const Dataset& data, const Posterio
 }
 
 /// A guide with next to no spread, so that its means are the values at its locations.
-Posterior point_masses(const Model& model, Posterior posterior) {
-  posterior.resize(model.variables.size());
-  for (std::size_t index = 0; index < posterior.size(); ++index) {
+Posterior point_masses(const Model& model, const Posterior& locations, const std::vector<Request>& requests) {
+  std::set<int> needed;
+  for (const Request& request : requests) {
+    for (const int index : variables_in(model, request.value)) needed.insert(index);
+  }
+  Posterior posterior(model.variables.size());
+  for (const int index : needed) {
     const Variable& variable = model.variables[index];
     const auto size = static_cast<std::size_t>(model.graph->volume(Axes(variable.axes)));
-    posterior[index].location.resize(size);
+    posterior[index].location = locations[index].location;
     posterior[index].log_scale.assign(variable.guide == Guide::Point ? 0 : size, -30);
     posterior[index].gate_logit.resize(variable.gate ? size : 0);
   }
@@ -108,7 +113,7 @@ std::vector<std::vector<float>> evaluate(Model& model, const Dataset& data, cons
     for (const Node node : reachable({request.value})) cost += graph.volume(node->axes);
     if (request.value->op == Op::Constant) {
       results[index].assign(static_cast<std::size_t>(size), static_cast<float>(request.value->value));
-    } else if (cost <= budget) {
+    } else if (cost <= budget && !is_streamed(data)) {
       budget -= cost;
       const auto values =
           interpret(request.value, request.axes, leaf_values(model, data, locations, request.value));
@@ -119,7 +124,7 @@ std::vector<std::vector<float>> evaluate(Model& model, const Dataset& data, cons
     }
   }
   if (large.empty()) return results;
-  auto compiled = summarise(model, data, point_masses(model, locations), large);
+  auto compiled = summarise(model, data, point_masses(model, locations, large), large);
   for (std::size_t index = 0; index < large.size(); ++index)
     results[places[index]] = std::move(compiled[index]);
   return results;

@@ -7,8 +7,11 @@
 
 namespace famc {
 
-BlockedSparse block_sparse(const SparseRows& matrix, std::int64_t columns, bool transposed,
-                           std::int64_t block) {
+BlockedSparse block_sparse(const Graph& graph, const kernel::Buffer& buffer, const SparseRows& matrix) {
+  const Axis second = graph.tensors[buffer.tensor].axes[1];
+  const std::int64_t columns = graph.size(second);
+  const bool transposed = buffer.row == second;
+  const std::int64_t block = buffer.block;
   const std::int64_t rows = std::ssize(matrix.offsets) - 1;
   const std::int64_t lists =
       transposed ? kernel::ceil_div(rows, block) * columns : kernel::ceil_div(columns, block) * rows;
@@ -42,6 +45,13 @@ BlockedSparse block_sparse(const SparseRows& matrix, std::int64_t columns, bool 
     blocked.values.as<float>()[place] = matrix.values[entry];
   });
   return blocked;
+}
+
+std::size_t most_bytes(const Graph& graph, const kernel::Buffer& buffer) {
+  const auto entries = static_cast<std::int64_t>(graph.volume(Axes(graph.tensors[buffer.tensor].axes)));
+  const std::int64_t rows = graph.size(buffer.row);
+  if (buffer.kind != kernel::Buffer::Kind::Offsets) return (entries + kernel::line_floats) * sizeof(float);
+  return ((kernel::ceil_div(entries / rows, buffer.block) * rows) + 2) * sizeof(std::int64_t);
 }
 
 }  // namespace famc

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "compiler/graph/graph.hpp"
+#include "compiler/kernel/ir.hpp"
 #include "runtime/data/dataset.hpp"
 #include "runtime/device/memory.hpp"
 
@@ -12,10 +14,17 @@ struct BlockedSparse {
   Block offsets;
   Block columns;
   Block values;
+
+  const Block& part(kernel::Buffer::Kind kind) const {
+    if (kind == kernel::Buffer::Kind::Offsets) return offsets;
+    return kind == kernel::Buffer::Kind::Columns ? columns : values;
+  }
 };
 
-/// `matrix` has `columns` columns. With `transposed`, these become the rows.
-BlockedSparse block_sparse(const SparseRows& matrix, std::int64_t columns, bool transposed,
-                           std::int64_t block);
+/// `matrix` holds the buffer's tensor.
+BlockedSparse block_sparse(const Graph& graph, const kernel::Buffer& buffer, const SparseRows& matrix);
+
+/// What the buffer would take if no entry of its tensor were zero.
+std::size_t most_bytes(const Graph& graph, const kernel::Buffer& buffer);
 
 }  // namespace famc

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "runtime/device/jit.hpp"
@@ -49,6 +50,7 @@ struct Loaded {
   };
   std::vector<Launch> launches;
   std::vector<void*> buffers;
+  std::vector<std::size_t> vacant;  ///< the buffers whose `memory` holds only their address
   std::vector<Block> memory;
   std::shared_ptr<void> code;
   std::int64_t scratch_floats = 0;
@@ -73,8 +75,15 @@ class Cpu : public Processor {
         loaded.launches.push_back({*function++, kernel.tasks});
         loaded.scratch_floats = std::max(loaded.scratch_floats, kernel.scratch_floats);
       }
-      for (const Block& block : buffers[i]) loaded.buffers.push_back(block.as<void>());
-      executables.emplace_back([this, loaded] { run(loaded); });
+      for (const Block& block : buffers[i]) {
+        if (vacancies_.contains(block.as<void>())) loaded.vacant.push_back(loaded.buffers.size());
+        loaded.buffers.push_back(block.as<void>());
+      }
+      executables.emplace_back([this, loaded]() mutable {
+        for (const std::size_t index : loaded.vacant)
+          loaded.buffers[index] = *loaded.memory[index].as<void*>();
+        run(loaded);
+      });
     }
     return executables;
   }
@@ -89,6 +98,13 @@ class Cpu : public Processor {
     std::memcpy(to.as<void>(), from.as<void>(), from.bytes());
   }
   void clear(const Block& block) override { std::memset(block.as<void>(), 0, block.bytes()); }
+
+  Block vacancy(std::size_t /*bytes*/) override {
+    const Block address(sizeof(void*));
+    return vacancies_[address.as<void>()] = address;
+  }
+  void attach(const Block& vacancy, const Block& host) override { *vacancy.as<void*>() = host.as<void>(); }
+  void collect(const Block& /*vacancy*/, const Block& /*host*/) override {}
 
   void set(std::uint32_t* word, std::uint32_t bits) override { std::memcpy(word, &bits, sizeof(bits)); }
   std::vector<float> get(const std::vector<const float*>& words) override {
@@ -133,6 +149,7 @@ class Cpu : public Processor {
   }
 
   Contention contention_;
+  std::map<const void*, Block> vacancies_;
   std::vector<Block> scratch_;
   std::int64_t scratch_floats_ = 0;
 };

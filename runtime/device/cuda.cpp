@@ -161,8 +161,7 @@ class Cuda : public Processor {
 
   void read(const Block& from, const std::function<void(const float*)>& use) override {
     const Block host(from.bytes());
-    FAMC_DRIVER(cuMemcpyDtoHAsync, host.as<void>(), address(from), from.bytes(), stream());
-    context_->wait();
+    collect(from, host);
     use(host.as<float>());
   }
 
@@ -172,6 +171,13 @@ class Cuda : public Processor {
 
   void clear(const Block& block) override {
     FAMC_DRIVER(cuMemsetD8Async, address(block), 0, block.bytes(), stream());
+  }
+
+  Block vacancy(std::size_t bytes) override { return allocate(bytes); }
+  void attach(const Block& vacancy, const Block& host) override { upload(host, vacancy); }
+  void collect(const Block& vacancy, const Block& host) override {
+    FAMC_DRIVER(cuMemcpyDtoHAsync, host.as<void>(), address(vacancy), host.bytes(), stream());
+    context_->wait();
   }
 
   void set(std::uint32_t* word, std::uint32_t bits) override {

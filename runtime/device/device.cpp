@@ -3,65 +3,19 @@
 #include <bit>
 #include <set>
 
-#include "compiler/error.hpp"
-#include "compiler/kernel/layout.hpp"
+#include "runtime/device/arrays.hpp"
 
 namespace famc {
-namespace {
 
 using kernel::Buffer;
-
-std::size_t bytes_of(const Graph& graph, int tensor) {
-  return kernel::layout_of(graph, Axes(graph.tensors[tensor].axes)).floats * sizeof(float);
-}
-
-/// Calls `move(row-major position, position in memory)` for each entry, in blocks that suit a transpose.
-template <class Move>
-void for_each_entry(const Graph& graph, const Tensor& tensor, Move move) {
-  constexpr std::int64_t block = 32;
-  const kernel::Layout layout = kernel::layout_of(graph, Axes(tensor.axes));
-  const std::int64_t columns = tensor.axes.empty() ? 1 : graph.size(tensor.axes.back());
-  const std::int64_t stride = tensor.axes.empty() ? 1 : layout.strides.at(tensor.axes.back());
-  const std::int64_t rows = static_cast<std::int64_t>(graph.volume(Axes(tensor.axes))) / columns;
-  const std::int64_t span = stride == 1 ? columns : block;
-#pragma omp parallel for if (rows * columns > 65536)
-  for (std::int64_t first_row = 0; first_row < rows; first_row += block) {
-    const std::int64_t count = std::min(block, rows - first_row);
-    std::array<std::int64_t, block> starts{};
-    for (std::int64_t i = 0; i < count; ++i) {
-      std::int64_t rest = first_row + i;
-      for (auto axis = std::ssize(tensor.axes) - 2; axis >= 0; --axis) {
-        starts[i] += rest % graph.size(tensor.axes[axis]) * layout.strides.at(tensor.axes[axis]);
-        rest /= graph.size(tensor.axes[axis]);
-      }
-    }
-    for (std::int64_t first = 0; first < columns; first += span) {
-      for (std::int64_t i = 0; i < count; ++i) {
-        const std::int64_t last = std::min(columns, first + span);
-        for (std::int64_t column = first; column < last; ++column)
-          move((first_row + i) * columns + column, starts[i] + column * stride);
-      }
-    }
-  }
-}
-
-void scatter(const Graph& graph, const Tensor& tensor, std::span<const float> entries, Processor& processor,
-             const Block& block) {
-  require(static_cast<double>(entries.size()) == graph.volume(Axes(tensor.axes)),
-          "an array does not fit its tensor");
-  processor.write(block, [&](float* memory) {
-    for_each_entry(graph, tensor, [=](std::int64_t from, std::int64_t to) { memory[to] = entries[from]; });
-  });
-}
-
-}  // namespace
 
 const Block& Device::tensor(int index) {
   const auto [entry, is_new] = tensors_.try_emplace(index);
   if (is_new) {
     entry->second = processor_->allocate(bytes_of(graph_, index));
     if (data_.contains(index))
-      scatter(graph_, graph_.tensors[index], data_.at(index).dense, *processor_, entry->second);
+      processor_->write(entry->second,
+                        [&](float* memory) { lay_out(graph_, index, data_.at(index).dense, memory); });
   }
   return entry->second;
 }
@@ -70,16 +24,13 @@ Block Device::memory_for(const Buffer& buffer) {
   if (buffer.kind == Buffer::Kind::Tensor) return tensor(buffer.tensor);
   if (buffer.kind == Buffer::Kind::Temporary) return processor_->allocate(buffer.floats * sizeof(float));
   if (buffer.kind == Buffer::Kind::Controls) return controls_;
-  const std::vector<Axis>& axes = graph_.tensors[buffer.tensor].axes;
   const auto [entry, is_new] = sparse_.try_emplace({buffer.tensor, buffer.row, buffer.block});
   if (is_new) {
-    const BlockedSparse host = block_sparse(*data_.at(buffer.tensor).sparse, graph_.size(axes[1]),
-                                            buffer.row == axes[1], buffer.block);
+    const BlockedSparse host = block_sparse(graph_, buffer, *data_.at(buffer.tensor).sparse);
     entry->second = {processor_->adopt(host.offsets), processor_->adopt(host.columns),
                      processor_->adopt(host.values)};
   }
-  if (buffer.kind == Buffer::Kind::Offsets) return entry->second.offsets;
-  return buffer.kind == Buffer::Kind::Columns ? entry->second.columns : entry->second.values;
+  return entry->second.part(buffer.kind);
 }
 
 std::vector<Executable> Device::load(const std::vector<kernel::Program>& programs) {
@@ -122,15 +73,14 @@ std::vector<float> Device::scalars(const std::vector<Node>& leaves) {
 }
 
 void Device::upload(Node leaf, std::span<const float> entries) {
-  scatter(graph_, tensor_of(leaf), entries, *processor_, tensor(leaf->tensor));
+  processor_->write(tensor(leaf->tensor),
+                    [&](float* memory) { lay_out(graph_, leaf->tensor, entries, memory); });
 }
 
 std::vector<float> Device::download(Node leaf) {
-  std::vector<float> entries(static_cast<std::size_t>(graph_.volume(leaf->axes)));
-  processor_->read(tensor(leaf->tensor), [&](const float* memory) {
-    for_each_entry(graph_, tensor_of(leaf),
-                   [&](std::int64_t to, std::int64_t from) { entries[to] = memory[from]; });
-  });
+  std::vector<float> entries;
+  processor_->read(tensor(leaf->tensor),
+                   [&](const float* memory) { entries = row_major(graph_, leaf->tensor, memory); });
   return entries;
 }
 

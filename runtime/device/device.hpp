@@ -29,32 +29,37 @@ class Device {
   Device(const Graph& graph, const std::map<int, HostTensor>& data,
          std::shared_ptr<Processor> processor = open_cpu())
       : graph_(graph), data_(data), processor_(std::move(processor)) {}
+  virtual ~Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
 
   std::vector<Executable> load(const std::vector<kernel::Program>& programs);
   /// `draw` numbers the run: with the seed, it decides the random draws.
   void run(const Executable& program, std::uint64_t seed = 0, std::int64_t draw = 0);
 
-  void upload(Node leaf, std::span<const float> entries);
-  std::vector<float> download(Node leaf);
+  virtual void upload(Node leaf, std::span<const float> entries);
+  virtual std::vector<float> download(Node leaf);
   /// Sets a scalar. It costs next to nothing: the values travel together, with the next run.
   void set(Node leaf, double value);
   /// Waits for all runs so far, so ask for every scalar at once. A null leaf gives 1.
   std::vector<float> scalars(const std::vector<Node>& leaves);
-  void copy(Node from, Node to);
-  void clear(Node leaf);
+  virtual void copy(Node from, Node to);
+  virtual void clear(Node leaf);
   /// Frees the data that none of these programs reads.
   void keep_only(const std::vector<kernel::Program>& programs);
 
   /// What `load` would allocate.
   static std::int64_t bytes_needed(const Graph& graph, const std::vector<kernel::Program>& programs);
 
- private:
+ protected:
   using SparseKey = std::tuple<int, Axis, std::int64_t>;
 
   const Block& tensor(int index);
   void set(kernel::Control control, std::uint64_t value);
-  Block memory_for(const kernel::Buffer& buffer);
+  virtual Block memory_for(const kernel::Buffer& buffer);
+  Processor& processor() { return *processor_; }
 
+ private:
   const Graph& graph_;
   const std::map<int, HostTensor>& data_;
   std::shared_ptr<Processor> processor_;

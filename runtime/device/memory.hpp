@@ -16,6 +16,8 @@ class Block {
       : owner_(std::move(owner)), start_(owner_.get()), bytes_(bytes) {}
 
   std::size_t bytes() const { return bytes_; }
+  /// The same memory, cut short.
+  Block first(std::size_t bytes) const { return {std::shared_ptr<void>(owner_, start_), bytes}; }
 
   template <class T>
   T* as() const {

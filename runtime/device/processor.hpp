@@ -35,6 +35,13 @@ class Processor {
   virtual void copy(const Block& from, const Block& to) = 0;
   virtual void clear(const Block& block) = 0;
 
+  /// Stands for a buffer of up to so many bytes, whose contents are on the host and change between runs.
+  virtual Block vacancy(std::size_t bytes) = 0;
+  /// Until the next call, runs see `host` in the vacancy.
+  virtual void attach(const Block& vacancy, const Block& host) = 0;
+  /// Makes sure that `host` has what runs wrote in the vacancy.
+  virtual void collect(const Block& vacancy, const Block& host) = 0;
+
   // Single words, which a GPU moves in batches.
   virtual void set(std::uint32_t* word, std::uint32_t bits) = 0;
   virtual std::vector<float> get(const std::vector<const float*>& words) = 0;

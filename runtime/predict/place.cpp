@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
-#include "compiler/structure/structure.hpp"
 #include "runtime/data/binding/bind.hpp"
 #include "runtime/svi/held.hpp"
 #include "runtime/svi/summarise.hpp"
@@ -14,16 +13,11 @@
 namespace famc {
 namespace {
 
-template <class List>
-bool runs_along(const Graph& graph, const List& axes, Axis samples) {
-  return std::ranges::any_of(axes, [&](Axis axis) { return graph.original(axis) == samples; });
-}
-
 Axis find_sample_axis(const Model& model, const std::string& name) {
   if (name.empty()) {
-    if (model.observations.empty() || model.observations[0].axes.empty())
+    if (sample_axis(model) == no_axis)
       throw UserError("this model observes nothing along an axis; name the new samples' axis with --along");
-    return model.graph->original(model.observations[0].axes[0]);
+    return sample_axis(model);
   }
   for (Axis axis = 0; axis < model.axis_count; ++axis) {
     if (model.graph->axes[axis].name == name) return model.graph->original(axis);
@@ -31,63 +25,12 @@ Axis find_sample_axis(const Model& model, const std::string& name) {
   throw UserError(fmt::format("--along {}: the model has no such axis", name));
 }
 
-std::vector<Node*> expressions_of(Model& model, std::vector<Node>& variances) {
-  std::vector<Node*> all;
-  for (Variable& one : model.variables) all.insert(all.end(), {&one.log_prior, &one.typical});
-  for (Observation& one : model.observations)
-    all.insert(all.end(), {&one.value, &one.seen, &one.log_density, &one.weight, &one.mean});
-  for (Target& target : model.targets) all.push_back(&target.term);
-  for (Quantity& quantity : model.quantities) all.push_back(&quantity.value);
-  for (Node& variance : variances) all.push_back(&variance);
-  std::erase_if(all, [](const Node* node) { return !*node; });
-  return all;
-}
-
-bool sums_samples(Node node, Axis samples) {
-  const Graph& graph = node.graph();
-  if (node->op == Op::Size) return graph.original(node->from) == samples;
-  return node->op == Op::Sum && runs_along(graph, summed_axes(node), samples);
-}
-
-/// The outermost sums of data over the samples, in their order of creation.
-std::vector<Node> sample_statistics(const std::vector<Node*>& expressions, Axis samples) {
-  std::set<Node> seen;
-  std::set<Node> found;
-  std::vector<Node> pending;
-  pending.reserve(expressions.size());
-  for (const Node* expression : expressions) pending.push_back(*expression);
-  while (!pending.empty()) {
-    const Node node = pending.back();
-    pending.pop_back();
-    if (!seen.insert(node).second) continue;
-    if (node->is_fixed() && sums_samples(node, samples)) {
-      found.insert(node);
-    } else {
-      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
-    }
+std::vector<Node*> expressions_with(Model& model, std::vector<Node>& variances) {
+  std::vector<Node*> all = expressions_of(model, true);
+  for (Node& variance : variances) {
+    if (variance) all.push_back(&variance);
   }
-  return {found.begin(), found.end()};
-}
-
-/// A new sample can be placed on its own only if the objective is a plain sum over the samples.
-void refuse_tied_samples(const Model& model, Axis samples) {
-  const Graph& graph = *model.graph;
-  const auto check = [&](Node term, const std::string& place, bool is_total) {
-    for (const Node node : term ? reachable({term}) : std::vector<Node>()) {
-      const bool pairs =
-          std::ranges::count_if(node->axes, [&](Axis a) { return graph.original(a) == samples; }) > 1;
-      if (!pairs && (node->is_fixed() || !sums_samples(node, samples))) continue;
-      if (!pairs && is_total && linear_coefficient(term, node)) continue;
-      throw UserError(
-          fmt::format("{}: error: this ties the labels of '{}' to each other, so new ones cannot be "
-                      "placed on their own\n  fit them together with the others",
-                      place, graph.axes[samples].name));
-    }
-  };
-  for (const Variable& variable : model.variables) check(variable.log_prior, variable.place, false);
-  for (const Observation& observation : model.observations)
-    check(observation.log_density, observation.place, false);
-  for (const Target& target : model.targets) check(target.term, target.place, true);
+  return all;
 }
 
 Array all_missing(const Graph& graph, const Input& input, Axis samples) {
@@ -137,7 +80,8 @@ std::vector<std::vector<float>> measure_statistics(const Problem& trained, const
   Generative generative;
   Model model = elaborate(trained.sources, trained.choices, generative);
   std::vector<Request> requests;
-  for (const Node node : sample_statistics(expressions_of(model, generative.observation_variances), samples))
+  for (const Node node :
+       sample_statistics(expressions_with(model, generative.observation_variances), samples))
     requests.push_back({node, node->axes.list()});
   set_axis_sizes(model, trained.data);
   return summarise(model, trained.data, posterior, requests);
@@ -146,7 +90,7 @@ std::vector<std::vector<float>> measure_statistics(const Problem& trained, const
 /// Turns each statistic into an input.
 void freeze_statistics(Placement& placement, Axis samples, std::vector<std::vector<float>> values) {
   Model& model = placement.problem.model;
-  const std::vector<Node*> expressions = expressions_of(model, placement.variances);
+  const std::vector<Node*> expressions = expressions_with(model, placement.variances);
   const std::vector<Node> statistics = sample_statistics(expressions, samples);
   require(statistics.size() == values.size(), "one text gives one model");
   std::map<Node, Node> leaves;
@@ -165,7 +109,9 @@ void freeze_statistics(Placement& placement, Axis samples, std::vector<std::vect
 Placement place(const Problem& trained, const Posterior& posterior, const DataOptions& options,
                 const std::string& along) {
   const Axis samples = find_sample_axis(trained.model, along);
-  refuse_tied_samples(trained.model, samples);
+  if (const auto tie = find_tie(trained.model, samples))
+    throw UserError("new samples cannot be placed on their own; fit them together with the others\n  " +
+                    *tie);
   Placement placement{.problem = {.sources = trained.sources, .choices = trained.choices}};
   Generative generative;
   Model& model = placement.problem.model = elaborate(trained.sources, trained.choices, generative);

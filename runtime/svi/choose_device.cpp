@@ -15,14 +15,16 @@ constexpr std::int64_t typical_steps = 500;
 /// Of the GPU's free memory. The rest is for the code, and for the driver's rounding of each allocation.
 constexpr double usable_share = 0.9;
 
-void lower_for_gpu(TrainingPlan& plan, Graph& graph, const std::vector<Outputs>& lists) {
+bool lower_for_gpu(TrainingPlan& plan, Graph& graph, bool has_another_plan) {
   const Gpu gpu = open_gpu();
-  std::vector<kernel::Program> programs = lower_with_setup(graph, lists, gpu.processor->target());
+  std::vector<kernel::Program> programs =
+      lower_with_setup(graph, plan.lists, gpu.processor->target(), &plan.hoisted);
   auto bytes = static_cast<double>(Device::bytes_needed(graph, programs));
   // The trainer keeps a copy to go back to.
   for (const Node parameter : plan.update.parameters) bytes += graph.volume(parameter->axes) * sizeof(float);
   bytes /= usable_share;
   if (bytes > static_cast<double>(gpu.free_bytes)) {
+    if (has_another_plan) return false;
     throw CudaError(fmt::format("this fit needs about {} on the GPU, and {} has {} free",
                                 format_bytes(static_cast<std::int64_t>(bytes)), gpu.name,
                                 format_bytes(gpu.free_bytes)));
@@ -31,25 +33,30 @@ void lower_for_gpu(TrainingPlan& plan, Graph& graph, const std::vector<Outputs>&
   plan.processor = gpu.processor;
   plan.device = "cuda";
   plan.device_notice = fmt::format("Running on the GPU, {}. For the CPU, give --device cpu.", gpu.name);
+  return true;
 }
 
 }  // namespace
 
-void lower_for_device(TrainingPlan& plan, Graph& graph, const std::vector<Outputs>& lists,
-                      const FitOptions& options) {
+bool wants_gpu(const TrainingPlan& plan, const FitOptions& options) {
   const double work = plan.step_cost.time *
                       static_cast<double>(options.steps.value_or(std::min(typical_steps, options.max_steps)));
-  const bool insists = options.device == DeviceChoice::Cuda;
-  if (insists || (options.device == DeviceChoice::Auto && work >= least_gpu_work && has_cuda_driver())) {
+  return options.device == DeviceChoice::Cuda ||
+         (options.device == DeviceChoice::Auto && work >= least_gpu_work && has_cuda_driver());
+}
+
+bool lower_for_device(TrainingPlan& plan, Graph& graph, const FitOptions& options, bool has_another_plan) {
+  if (wants_gpu(plan, options)) {
     try {
-      lower_for_gpu(plan, graph, lists);
-      return;
+      return lower_for_gpu(plan, graph, has_another_plan);
     } catch (const CudaError& error) {
-      if (insists) throw UserError(fmt::format("--device cuda: {}", error.what()));
+      if (options.device == DeviceChoice::Cuda)
+        throw UserError(fmt::format("--device cuda: {}", error.what()));
       plan.device_notice = fmt::format("Running on the CPU, as the GPU cannot be used: {}", error.what());
     }
   }
-  plan.programs = lower_with_setup(graph, lists, plan.processor->target());
+  plan.programs = lower_with_setup(graph, plan.lists, plan.processor->target(), &plan.hoisted);
+  return true;
 }
 
 }  // namespace famc

@@ -5,8 +5,8 @@
 #include "compiler/emit/llvm.hpp"
 #include "compiler/graph/differentiate.hpp"
 #include "compiler/graph/print.hpp"
+#include "runtime/svi/choose_device.hpp"
 #include "runtime/svi/fit.hpp"
-#include "runtime/svi/training_plan.hpp"
 
 namespace famc {
 namespace {
@@ -57,7 +57,8 @@ std::string in_words(const Model& model, const TrainingPlan& plan) {
 std::string explain(Model& model, const Dataset& data, const FitOptions& options, Stage stage) {
   FitOptions on_cpu = options;
   on_cpu.device = DeviceChoice::Cpu;
-  const TrainingPlan plan(model, data, on_cpu);
+  TrainingPlan plan(model, data, on_cpu);
+  lower_for_device(plan, *model.graph, on_cpu);
   if (stage == Stage::Words) return in_words(model, plan);
   if (stage == Stage::Kernels) return kernel::print(plan.programs[0]);
   if (stage == Stage::Llvm) return print_llvm(plan.programs[0]);

@@ -7,13 +7,18 @@
 #include <cmath>
 #include <memory>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
+#include "runtime/svi/block_starts.hpp"
 #include "runtime/svi/held.hpp"
 #include "runtime/svi/observed_checks.hpp"
 #include "runtime/svi/pace.hpp"
+#include "runtime/svi/position.hpp"
 #include "runtime/svi/ridges.hpp"
 #include "runtime/svi/starts.hpp"
 #include "runtime/svi/trainer.hpp"
+#include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 namespace {
@@ -47,33 +52,6 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-/// Everything but arrays that the next step depends on. All are doubles, as they are in a checkpoint.
-struct Position {
-  double trials = 0;  ///< rival starts to try, before the best is run to its end
-  double trial = 0;
-  double best_trial = 0;
-  double best_objective = std::numeric_limits<double>::lowest();
-  double unexpanded = 0;  ///< 1 once the squares have proved too large to multiply out
-  double age = 0;
-  double reviewed = 0;  ///< the step of the last measurement
-  double cuts = 0;
-  double setbacks = 0;
-  double objective = 0;  ///< at the last state that was remembered
-};
-
-constexpr std::array<std::pair<const char*, double Position::*>, 10> position_fields{{
-    {"trials", &Position::trials},
-    {"trial", &Position::trial},
-    {"best_trial", &Position::best_trial},
-    {"best_objective", &Position::best_objective},
-    {"unexpanded", &Position::unexpanded},
-    {"reviewed", &Position::reviewed},
-    {"age", &Position::age},
-    {"cuts", &Position::cuts},
-    {"setbacks", &Position::setbacks},
-    {"objective", &Position::objective},
-}};
-
 std::string state_key(std::size_t index) { return fmt::format("state{}", index); }
 
 /// The share of the variables' entries that `held` leaves free.
@@ -94,9 +72,9 @@ class Optimisation {
                Posterior given = {})
       : model_(model), data_(data), options_(options), hooks_(hooks), given_(std::move(given)) {}
 
-  Fit run(const Fit* previous) {
-    if (previous != nullptr) {
-      resume(*previous);
+  Fit run(std::optional<Fit> previous) {
+    if (previous) {
+      resume(*std::exchange(previous, std::nullopt));
     } else {
       check_observed_values(model_, data_);
       compile();
@@ -105,47 +83,117 @@ class Optimisation {
       at_.trials = options_.steps || rivals == 1 ? 0 : rivals;
     }
     while ((fit_.status = ascend()) != Status::Interrupted && at_.trial < at_.trials) finish_trial();
+    while (at_.stage != stage::all && fit_.status != Status::Interrupted && fit_.status != Status::Diverged) {
+      finish_stage();
+      fit_.status = ascend();
+    }
 
     if (fit_.status != Status::Diverged) fit_.failure.clear();
-    Fit result = snapshot();
+    // Passes over many samples would keep an interrupted fit from being saved in time.
+    if (at_.stage == stage::all && (!blocking_ || fit_.status != Status::Interrupted)) {
+      const Stopwatch watch(fit_.elbo_seconds);
+      std::tie(fit_.elbo, fit_.elbo_se) = trainer_->elbo();
+    }
+    Fit result = snapshot(fit_.status != Status::Converged);
     flag_runaways(result);
-    const Stopwatch watch(result.elbo_seconds);
-    std::tie(result.elbo, result.elbo_se) = trainer_->elbo();
     return result;
   }
 
  private:
+  void notify(const std::string& line) const {
+    if (hooks_.notice && !line.empty()) hooks_.notice(line);
+  }
+
   void compile() {
     const Stopwatch watch(fit_.compile_seconds);
+    const bool is_first = !trainer_;
     trainer_.reset();
-    trainer_ = std::make_unique<Trainer>(model_, data_, options_, at_.unexpanded == 0);
+    auto whole = std::make_unique<TrainingPlan>(model_, data_, options_, at_.unexpanded == 0);
+    checkpoint_bytes_ = checkpoint_bytes(*whole);
+    if (!blocking_) blocking_ = choose_blocking(model_, data_, options_, *whole, at_.start_rows > 0);
+    if (blocking_) {
+      compile_in_blocks(*blocking_, *whole, is_first);
+    } else {
+      trainer_ = std::make_unique<Trainer>(std::move(whole), options_);
+    }
     pace_ = choose_pace(model_, trainer_->plan().step_cost.time);
     if (!given_.empty()) pace_.tolerance *= moving_share(model_, given_);
     fit_.device = trainer_->plan().device;
-    if (hooks_.notice && !trainer_->plan().device_notice.empty())
-      hooks_.notice(trainer_->plan().device_notice);
+    notify(trainer_->plan().device_notice);
+  }
+
+  void compile_in_blocks(Blocking& blocking, const TrainingPlan& whole, bool is_first) {
+    Partition& partition = blocking.partition;
+    if (at_.groups > 0) {
+      partition.groups = static_cast<std::int64_t>(at_.groups);
+      partition.fit_blocks(longest_block(model_, data_, sample_axis(model_)));
+      blocking.pilot_groups = static_cast<std::int64_t>(at_.pilot_groups);
+      if (at_.start_rows > 0) blocking.start_rows = static_cast<std::int64_t>(at_.start_rows);
+    }
+    at_.groups = static_cast<double>(partition.groups);
+    at_.pilot_groups = static_cast<double>(blocking.pilot_groups);
+    at_.start_rows = static_cast<double>(blocking.start_rows);
+    fit_.batch = blocking.has_minibatches ? partition.group_size() : 0;
+    fit_.block = partition.length;
+    if (is_first) notify(describe(blocking, model_.graph->axes[sample_axis(model_)].name));
+    if (!excerpts_) excerpts_ = std::make_unique<Excerpts>(model_, data_);
+    trainer_ = std::make_unique<Trainer>(*excerpts_, blocking, whole, options_, at_.unexpanded == 0);
+    fit_.ranks = team::size();
+    if (team::size() > 1)
+      fit_.exchanged =
+          trainer_->blocks()->bytes_of_totals(0) * (blocking.has_minibatches ? partition.groups : 1);
+    if (const std::int64_t bytes = trainer_->blocks()->bytes_on_disk(); bytes > 0) {
+      notify(
+          fmt::format("About {} of the blocks stay in a scratch file in {}, as {} leaves no room for them.",
+                      format_bytes(bytes), scratch_folder().string(), available_memory().source));
+    }
+  }
+
+  void use_groups(double count) {
+    if (blocking_) trainer_->blocks()->use_groups(0, static_cast<std::int64_t>(count));
+  }
+  void use_groups_of_stage() { use_groups(at_.stage == stage::pilot ? at_.pilot_groups : at_.groups); }
+
+  /// For the leader to hold every sample's guides, and perhaps their state.
+  void make_room() {
+    if (blocking_ && team::leads()) trainer_->blocks()->make_room(checkpoint_bytes_);
+  }
+
+  /// The groups that are not in use keep the same state, so that it is whole when their turn comes.
+  void start_from(const Posterior& posterior) {
+    use_groups(at_.groups);
+    trainer_->start_from(posterior);
+    use_groups_of_stage();
+  }
+
+  void count_from_zero() {
+    fit_.steps = 0;
+    fit_.trace.clear();
+    at_.reviewed = at_.age = at_.cuts = at_.setbacks = 0;
   }
 
   /// True if other attempts would start elsewhere.
   bool begin(double attempt) {
     const Stopwatch watch(fit_.start_seconds);
-    Start start = make_start(model_, data_, options_.seed, static_cast<int>(attempt));
+    make_room();
+    Start start = blocking_
+                      ? start_in_blocks(model_, data_, *excerpts_, *blocking_, static_cast<int>(attempt))
+                      : make_start(model_, data_, options_.seed, static_cast<int>(attempt));
+    at_.stage = at_.pilot_groups < at_.groups && given_.empty() ? stage::pilot : stage::all;
     for (int i = 0; i < std::ssize(given_); ++i) {
       if (given_[i].location.empty()) continue;
       start.posterior[i] = given_[i];
       start.informed.push_back(i);
     }
     held_.assign(start.informed.begin(), start.informed.end());
-    trainer_->start_from(start.posterior);
-    fit_.steps = 0;
-    fit_.trace.clear();
-    at_.reviewed = at_.age = at_.cuts = at_.setbacks = 0;
+    start_from(start.posterior);
+    count_from_zero();
     Measurement first = trainer_->measure();
     for (int i = 0; i < most_narrowings && !first.failure.empty() && given_.empty(); ++i) {
       for (GuideValues& guide : start.posterior) {
         for (float& log_scale : guide.log_scale) log_scale -= narrowing;
       }
-      trainer_->start_from(start.posterior);
+      start_from(start.posterior);
       first = trainer_->measure();
     }
     at_.objective = first.value;
@@ -173,34 +221,68 @@ class Optimisation {
     begin(++at_.trial < at_.trials ? at_.trial : at_.best_trial);
   }
 
+  /// The shared latents keep what their steps have learnt, which holds for all the samples as for a few.
+  void finish_stage() {
+    const Stopwatch watch(fit_.start_seconds);
+    const auto is_local = [&](const Variable& one) { return Axes(one.axes).has(excerpts_->samples()); };
+    const bool places = at_.stage == stage::pilot && std::ranges::any_of(model_.variables, is_local);
+    at_.stage = places ? stage::placing : stage::all;
+    use_groups_of_stage();
+    held_.clear();
+    if (places && blocking_) {
+      make_room();
+      Posterior posterior = trainer_->posterior();
+      const std::vector<std::int64_t> rows = blocking_->partition.rows_in(blocking_->pilot_groups);
+      if (team::leads()) spread_to_all(model_, excerpts_->take(posterior, rows), rows, posterior);
+      trainer_->move_to(posterior);
+    }
+    trainer_->remember();
+    count_from_zero();
+    const Measurement first = trainer_->measure();
+    at_.objective = first.value;
+    fit_.failure = first.failure;
+    if (!first.failure.empty()) at_.setbacks = most_setbacks + 1;
+  }
+
+  double cuts_to_finish() const {
+    if (at_.stage == stage::placing) return 1;
+    if (at_.trial < at_.trials || at_.stage == stage::pilot) return trial_cuts;
+    return options_.steps ? INFINITY : pace_.cuts;
+  }
+
   Status ascend() {
     const std::int64_t last = options_.steps.value_or(options_.max_steps);
+    const auto asks = [](const std::function<bool()>& hook) { return team::any(hook && hook()); };
     while (true) {
       if (at_.setbacks > most_setbacks) return Status::Diverged;
-      if (!options_.steps && at_.cuts >= (at_.trial < at_.trials ? trial_cuts : pace_.cuts))
-        return Status::Converged;
-      const bool stops = fit_.steps >= last || (hooks_.should_stop && hooks_.should_stop());
-      if (stops) return end(fit_.steps >= last ? Status::MaxSteps : Status::Interrupted);
-      if (hooks_.wants_checkpoint && hooks_.wants_checkpoint()) checkpoint();
+      if (at_.cuts >= cuts_to_finish()) return Status::Converged;
+      if (fit_.steps >= last) return end(Status::MaxSteps);
+      if (asks(hooks_.should_stop)) return end(Status::Interrupted);
+      if (asks(hooks_.wants_checkpoint)) checkpoint();
       step();
       if (steps_since_review() < pace_.window_after(at_.reviewed)) continue;
       review();
     }
   }
 
+  double& seconds_of_stage() { return at_.stage == stage::all ? fit_.optimise_seconds : fit_.start_seconds; }
   double steps_since_review() const { return static_cast<double>(fit_.steps) - at_.reviewed; }
   double rate() const { return rate_after(std::min(at_.cuts, pace_.cuts), at_.setbacks); }
 
   void step() {
-    const Stopwatch watch(fit_.optimise_seconds);
+    const Stopwatch watch(seconds_of_stage());
     const bool holds = fit_.steps < held_steps || !given_.empty();
-    trainer_->step(fit_.steps, rate(), static_cast<std::int64_t>(++at_.age),
-                   holds ? held_ : std::vector<float>());
+    const auto age = static_cast<std::int64_t>(++at_.age);
+    if (at_.stage == stage::placing) {
+      trainer_->place(fit_.steps, rate(), age);
+    } else {
+      trainer_->step(fit_.steps, rate(), age, holds ? held_ : std::vector<float>());
+    }
     ++fit_.steps;
   }
 
   Measurement measure() {
-    const Stopwatch watch(fit_.optimise_seconds);
+    const Stopwatch watch(seconds_of_stage());
     return trainer_->measure();
   }
 
@@ -222,7 +304,7 @@ class Optimisation {
       return;
     }
     if (fails) return;
-    const Stopwatch watch(fit_.optimise_seconds);
+    const Stopwatch watch(seconds_of_stage());
     at_.objective = now.value;
     // Ridges are sought whenever progress stalls, and at ever longer intervals in case it only crawls.
     const bool seeks =
@@ -233,7 +315,7 @@ class Optimisation {
     if (leap > 0) at_.objective = trainer_->measure().value;
     trainer_->remember();
     fit_.trace.push_back({fit_.steps, at_.objective, rate()});
-    if (hooks_.progress) hooks_.progress(fit_.trace.back());
+    if (hooks_.progress && at_.stage == stage::all) hooks_.progress(fit_.trace.back());
     // A small leap may only have taken out the jitter of the steps.
     if (gain < least_gain && leap < pace_.collapse + 10 * now.rounding) {
       ++at_.cuts;
@@ -243,11 +325,12 @@ class Optimisation {
   }
 
   void stop_expanding() {
+    make_room();
     const Posterior posterior = trainer_->posterior();
     at_.unexpanded = 1;
     at_.age = 0;
     compile();
-    trainer_->start_from(posterior);
+    start_from(posterior);
     at_.objective = measure().value;
   }
 
@@ -260,13 +343,14 @@ class Optimisation {
 
   /// A checkpoint never replaces a finite one by one that is not.
   void checkpoint() {
-    if (trainer_->measure().failure.empty()) hooks_.checkpoint(snapshot());
+    if (trainer_->measure().failure.empty()) hooks_.checkpoint(snapshot(true));
   }
 
-  Fit snapshot() {
+  Fit snapshot(bool with_state) {
+    make_room();
     Fit copy = fit_;
-    copy.elbo = copy.elbo_se = NAN;
     copy.posterior = trainer_->posterior();
+    if (!with_state) return copy;
     std::vector<std::vector<float>> state = trainer_->state();
     for (std::size_t i = 0; i < state.size(); ++i) copy.state_arrays[state_key(i)] = std::move(state[i]);
     copy.state_arrays["held"] = held_;
@@ -274,22 +358,28 @@ class Optimisation {
     return copy;
   }
 
-  void resume(const Fit& previous) {
-    const bool known = previous.state_arrays.contains("held") &&
-                       std::ranges::all_of(position_fields, [&](const auto& field) {
-                         return previous.state_numbers.contains(field.first);
-                       });
-    if (!known) throw UserError("this fit was made by another optimiser, so it cannot be resumed");
-    for (const auto& [name, field] : position_fields) at_.*field = previous.state_numbers.at(name);
-    held_ = previous.state_arrays.at("held");
-    fit_.steps = previous.steps;
-    fit_.trace = previous.trace;
-    fit_.failure = previous.failure;
+  void resume(Fit previous) {
+    if (team::any(team::leads() && !previous.state_arrays.contains("held")))
+      throw UserError("this fit was made by another optimiser, so it cannot be resumed");
+    for (const auto& [name, field] : position_fields) at_.*field = previous.state_numbers[name];
+    held_ = previous.state_arrays["held"];
     std::vector<std::vector<float>> state;
     while (previous.state_arrays.contains(state_key(state.size())))
-      state.push_back(previous.state_arrays.at(state_key(state.size())));
+      state.push_back(std::move(previous.state_arrays.at(state_key(state.size()))));
+    fit_.trace = previous.trace;
+    fit_.failure = previous.failure;
+    at_ = team::from_leader(at_);
+    fit_.steps = team::from_leader(previous.steps);
+    state.resize(team::from_leader(state.size()));
+    team::share(fit_.trace);
+    team::share(held_);
+    // A fit that was made in one piece has one group.
+    at_.groups = std::max(at_.groups, 1.0);
+    at_.pilot_groups = std::max(at_.pilot_groups, 1.0);
     compile();
+    previous.posterior.resize(model_.variables.size());
     trainer_->restore(previous.posterior, state);
+    use_groups_of_stage();
   }
 
   Model& model_;
@@ -297,32 +387,25 @@ class Optimisation {
   const FitOptions& options_;
   const FitHooks& hooks_;
   Posterior given_;  ///< of the variables that never move
+  std::optional<Blocking> blocking_;
+  std::unique_ptr<Excerpts> excerpts_;
   std::unique_ptr<Trainer> trainer_;
+  std::int64_t checkpoint_bytes_ = 0;
   Pace pace_;
   Position at_;
   std::vector<float> held_;
-  Fit fit_;
+  Fit fit_{.elbo = NAN, .elbo_se = NAN};
 };
 
 }  // namespace
 
 Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks,
         std::optional<Fit> resume) {
-  return Optimisation(model, data, options, hooks).run(resume ? &*resume : nullptr);
+  return Optimisation(model, data, options, hooks).run(std::move(resume));
 }
 
 Fit fit_the_rest(Model& model, const Dataset& data, const FitOptions& options, const Posterior& held) {
-  return Optimisation(model, data, options, {}, held).run(nullptr);
-}
-
-std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options) {
-  const TrainingPlan plan(model, data, options);
-  // The state is also copied out to be saved, beside the guides that a failed step returns to.
-  double copies = 0;
-  for (const Node leaf : plan.update.parameters) copies += 3 * model.graph->volume(leaf->axes);
-  for (const Node leaf : plan.update.memory) copies += model.graph->volume(leaf->axes);
-  return Device::bytes_needed(*model.graph, plan.programs) +
-         static_cast<std::int64_t>(std::min(copies * sizeof(float), 1e18));
+  return Optimisation(model, data, options, {}, held).run({});
 }
 
 }  // namespace famc

@@ -51,7 +51,9 @@ struct Fit {
   std::map<std::string, double> state_numbers;
   std::string device = "cpu";  ///< or "cuda"
   std::int64_t batch = 0;      ///< the samples behind each move, or 0 for all
-  std::int64_t blocks = 1;     ///< that the samples were taken in
+  std::int64_t block = 0;      ///< the samples that kernels took at a time, or 0 for all
+  int ranks = 1;
+  std::int64_t exchanged = 0;  ///< the bytes that ranks add up in each step
   double compile_seconds = 0;
   double start_seconds = 0;
   double optimise_seconds = 0;

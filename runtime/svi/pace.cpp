@@ -16,12 +16,18 @@ constexpr double most_starts = 8;
 
 }  // namespace
 
+double observed_entries(const Model& model) {
+  double entries = 0;
+  for (const Observation& observation : model.observations)
+    entries += model.graph->volume(Axes(observation.axes));
+  return entries;
+}
+
 Pace choose_pace(const Model& model, double step_cost) {
   Pace pace;
   double latents = 1;
   for (const Variable& variable : model.variables) latents += model.graph->volume(Axes(variable.axes));
-  for (const Observation& observation : model.observations)
-    pace.entries += model.graph->volume(Axes(observation.axes));
+  pace.entries = observed_entries(model);
   // Few latents under much data have narrow posteriors, which deserve to be found precisely too.
   const double patience = std::clamp(std::max(cheap_step / step_cost, std::sqrt(pace.entries / latents) / 10),
                                      1.0, most_patience);

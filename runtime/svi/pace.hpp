@@ -11,13 +11,16 @@ struct Pace {
   double window = 10;    ///< the fewest steps between measurements
   double tolerance = 0;  ///< the least gain for each step, in nats, that counts as progress
   double collapse = 0;   ///< a loss this large is undone
-  double entries = 0;    ///< observed, missing ones included
+  double entries = 0;    ///< observed
   double cuts = 4;       ///< of the rate, after which the fit has converged
   int starts = 1;        ///< where the start has more than one form
 
   /// A fit that has taken long moves slowly, and needs longer to show that it still does.
   double window_after(double steps) const { return std::max(window, steps / 8); }
 };
+
+/// Missing ones included.
+double observed_entries(const Model& model);
 
 /// Cheap steps buy more patience and more starts. `step_cost` is `Cost::time`.
 Pace choose_pace(const Model& model, double step_cost);

@@ -3,10 +3,11 @@
 namespace famc {
 
 std::vector<kernel::Program> lower_with_setup(Graph& graph, const std::vector<Outputs>& lists,
-                                              const kernel::Target& target) {
+                                              const kernel::Target& target, Outputs* hoisted) {
   Outputs all;
   for (const Outputs& list : lists) all.insert(all.end(), list.begin(), list.end());
   const Outputs setup = kernel::hoist_fixed_values(graph, all);
+  if (hoisted != nullptr) *hoisted = setup;
   std::vector<kernel::Program> programs;
   auto first = all.begin();
   for (const Outputs& list : lists) {

@@ -11,9 +11,11 @@ namespace famc {
 
 using Outputs = std::vector<kernel::Output>;
 
-/// One program for each list of outputs, then one that does their shared work on data alone.
+/// One program for each list of outputs, then one that does their shared work on data alone, which is
+/// `hoisted`.
 std::vector<kernel::Program> lower_with_setup(Graph& graph, const std::vector<Outputs>& lists,
-                                              const kernel::Target& target = host_target());
+                                              const kernel::Target& target = host_target(),
+                                              Outputs* hoisted = nullptr);
 
 /// Compiles what `lower_with_setup` returned, runs the last program and returns the others.
 std::vector<Executable> load_with_setup(Device& device, std::vector<kernel::Program> programs);

@@ -34,36 +34,6 @@ Node start_gate_logit(const Variable& variable) {
   return max(min(apply(Op::Logit, {variable.typical}), largest_gate_logit), -largest_gate_logit);
 }
 
-Posterior start_from_priors(Model& model, const Dataset& data) {
-  Posterior posterior(model.variables.size());
-  // Requests wait until a later one needs their result, so that few programs are compiled.
-  std::vector<Request> requests;
-  std::vector<std::vector<float>*> results;
-  const auto answer_requests = [&] {
-    auto values = evaluate(model, data, posterior, std::exchange(requests, {}));
-    for (std::size_t index = 0; index < values.size(); ++index) {
-      std::ranges::replace_if(values[index], [](float value) { return !std::isfinite(value); }, 0);
-      *results[index] = std::move(values[index]);
-    }
-    results.clear();
-  };
-  const auto request = [&](Node value, const Variable& variable, std::vector<float>& result) {
-    const auto is_waiting = [&](int earlier) { return posterior[earlier].location.empty(); };
-    if (std::ranges::any_of(variables_in(model, value), is_waiting)) answer_requests();
-    requests.push_back({value, variable.axes});
-    results.push_back(&result);
-  };
-  for (std::size_t index = 0; index < posterior.size(); ++index) {
-    const Variable& variable = model.variables[index];
-    const auto size = static_cast<std::size_t>(model.graph->volume(Axes(variable.axes)));
-    request(start_location(variable), variable, posterior[index].location);
-    if (variable.gate) request(start_gate_logit(variable), variable, posterior[index].gate_logit);
-    if (variable.guide != Guide::Point) posterior[index].log_scale.assign(size, std::log(start_scale));
-  }
-  answer_requests();
-  return posterior;
-}
-
 /// The real variables that multiply others in a likelihood or a target. Where all are zero, so is each one's
 /// gradient.
 std::set<int> multiplied_variables(const Model& model) {
@@ -175,6 +145,36 @@ void start_intercept(Model& model, const Dataset& data, const Observation& obser
 }
 
 }  // namespace
+
+Posterior start_from_priors(Model& model, const Dataset& data) {
+  Posterior posterior(model.variables.size());
+  // Requests wait until a later one needs their result, so that few programs are compiled.
+  std::vector<Request> requests;
+  std::vector<std::vector<float>*> results;
+  const auto answer_requests = [&] {
+    auto values = evaluate(model, data, posterior, std::exchange(requests, {}));
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      std::ranges::replace_if(values[index], [](float value) { return !std::isfinite(value); }, 0);
+      *results[index] = std::move(values[index]);
+    }
+    results.clear();
+  };
+  const auto request = [&](Node value, const Variable& variable, std::vector<float>& result) {
+    const auto is_waiting = [&](int earlier) { return posterior[earlier].location.empty(); };
+    if (std::ranges::any_of(variables_in(model, value), is_waiting)) answer_requests();
+    requests.push_back({value, variable.axes});
+    results.push_back(&result);
+  };
+  for (std::size_t index = 0; index < posterior.size(); ++index) {
+    const Variable& variable = model.variables[index];
+    const auto size = static_cast<std::size_t>(model.graph->volume(Axes(variable.axes)));
+    request(start_location(variable), variable, posterior[index].location);
+    if (variable.gate) request(start_gate_logit(variable), variable, posterior[index].gate_logit);
+    if (variable.guide != Guide::Point) posterior[index].log_scale.assign(size, std::log(start_scale));
+  }
+  answer_requests();
+  return posterior;
+}
 
 Start make_start(Model& model, const Dataset& data, std::uint64_t seed, int attempt) {
   Start start{start_from_priors(model, data), {}};

@@ -17,6 +17,9 @@ struct Start {
   bool is_one_of_many = false;
 };
 
+/// Each variable at its `init`, or at a typical value under its prior.
+Posterior start_from_priors(Model& model, const Dataset& data);
+
 /// Where a fit begins: free factors from an SVD and varimax of the data, all else from `init` or the prior.
 /// Attempt 0 is the plain start, and later ones rotate the factors otherwise.
 Start make_start(Model& model, const Dataset& data, std::uint64_t seed, int attempt);

@@ -1,77 +1,98 @@
 #include "runtime/svi/summarise.hpp"
 
-#include <cmath>
-
-#include "compiler/algebra/arrange.hpp"
-#include "compiler/algebra/cost.hpp"
-#include "runtime/svi/bound_data.hpp"
-#include "runtime/svi/programs.hpp"
+#include "compiler/batching/samples.hpp"
+#include "runtime/svi/block_summaries.hpp"
+#include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 namespace {
 
-/// What has no closed form gets as many draws as this much work allows, within these limits.
-constexpr double sampling_budget = 2e11;
-constexpr double fewest_draws = 100;
-constexpr double most_draws = 20000;
+using Summaries = BlockSummaries::Summaries;
+
+/// Work that would hold more than this, or more than this share of the free memory, is done in blocks.
+constexpr double most_bytes_at_once = 5e8;
+constexpr double most_share_at_once = 0.5;
+/// Less is never worth asking about the memory.
+constexpr double negligible_bytes = 1e7;
+
+bool suits_blocks(const Model& model, const Dataset& data, const std::vector<Request>& requests) {
+  const Axis samples = sample_axis(model);
+  if (samples == no_axis) return false;
+  const double each = data_bytes_per_sample(model, data, samples) + guide_bytes_per_sample(model, samples);
+  const double bytes =
+      2 * (result_bytes(model, requests) + (each * static_cast<double>(model.graph->size(samples))));
+  if (!is_streamed(data)) {
+    if (bytes < negligible_bytes) return false;
+    const double room = most_share_at_once * static_cast<double>(available_memory().bytes);
+    if (!team::any(bytes > std::min(most_bytes_at_once, room))) return false;
+  }
+  return !find_tie(model, samples) && std::ranges::none_of(requests, [&](const Request& request) {
+    const std::size_t side = side_of(*model.graph, request.axes, samples);
+    return pairs_samples(request.value, samples) ||
+           (side < request.axes.size() && request.axes[side] != samples);
+  });
+}
+
+Summaries summarise_at_once(Model& model, const Dataset& data, const Posterior& posterior,
+                            const std::vector<Request>& requests) {
+  if (is_streamed(data)) return summarise_at_once(model, in_memory(model, data), posterior, requests);
+  Graph& graph = *model.graph;
+  const BoundData bound(model, data);
+  const SummaryFormulas formulas(model, bound.leaves, requests);
+  Device device(graph, bound.tensors);
+  const std::vector<Executable> programs =
+      load_with_setup(device, lower_with_setup(graph, {formulas.exact, formulas.sampled}));
+  formulas.for_each_part(posterior, [&](Node leaf, const auto& entries) { device.upload(leaf, entries); });
+  device.run(programs[0]);
+  formulas.average(device, programs[1], formulas.sampled);
+  Summaries summaries;
+  for (std::size_t i = 0; i < requests.size(); ++i)
+    summaries.push_back(formulas.finish(i, device.download(formulas.results[i])));
+  return summaries;
+}
 
 }  // namespace
 
-std::vector<std::vector<float>> summarise(Model& model, const Dataset& data, const Posterior& posterior,
-                                          const std::vector<Request>& requests) {
-  Graph& graph = *model.graph;
-  const BoundData bound(model, data);
-  const Guides guides(model);
-  const Node share = graph.add_tensor({"share", Role::Setting});
-  Outputs exact;
-  Outputs sampled;
-  std::vector<Node> results;
-  for (const Request& request : requests) {
-    const bool spread = request.statistic == Statistic::Sd;
-    const std::vector<Moment> wanted =
-        spread ? std::vector{Moment::Mean, Moment::Variance} : std::vector{Moment::Mean};
-    Estimate estimate = guides.estimate(substitute(request.value, bound.leaves), wanted, Draws::Exact, true);
-    for (Node& moment : estimate.moments) moment = arrange(moment, false).value;
-    const Node result = results.emplace_back(graph.add_tensor({"summary", Role::Data, request.axes}));
-    if (estimate.drawn.empty()) {
-      exact.push_back({result, estimate.moments.back()});
-      continue;
+Summaries summarise(Model& model, const Dataset& data, const Posterior& posterior,
+                    const std::vector<Request>& requests) {
+  if (!suits_blocks(model, data, requests)) return summarise_at_once(model, data, posterior, requests);
+  BlockSummaries blocks(model, data, posterior, requests);
+  if (!blocks.is_possible()) return summarise_at_once(model, data, posterior, requests);
+  const Graph& graph = *model.graph;
+  Summaries along(requests.size());
+  Summaries all = blocks.run([&](const Window& window, std::int64_t length, Summaries& found) {
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (found[i].empty()) continue;
+      const std::vector<Axis>& axes = requests[i].axes;
+      along[i].resize(static_cast<std::size_t>(graph.volume(Axes(axes))));
+      put_rows(found[i], length, window.skipped, window.rows, sizes_of(graph, axes),
+               side_of(graph, axes, sample_axis(model)), along[i]);
     }
-    // Running averages over the draws. A variance is that given the draws plus that of the mean.
-    const Node mean = graph.add_tensor({"mean", Role::State, request.axes});
-    const Node surprise = estimate.moments[0] - mean;
-    sampled.push_back({mean, mean + share * surprise});
-    Node average = mean;
-    if (spread) {
-      average = graph.add_tensor({"variance", Role::State, request.axes});
-      sampled.push_back(
-          {average, (1 - share) * (average + share * pow(surprise, 2)) + share * estimate.moments[1]});
-    }
-    results.back() = average;
+  });
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!along[i].empty()) all[i] = std::move(along[i]);
   }
+  return all;
+}
 
-  Device device(graph, bound.tensors);
-  const std::vector<Executable> programs = load_with_setup(device, lower_with_setup(graph, {exact, sampled}));
-  upload_posterior(device, guides, posterior);
-  device.run(programs[0]);
-  if (!sampled.empty()) {
-    std::vector<Node> values;
-    for (const kernel::Output& output : sampled) values.push_back(output.value);
-    const auto draws =
-        static_cast<int>(std::clamp(sampling_budget / cost_of(values).time, fewest_draws, most_draws));
-    for (int draw = 0; draw < draws; ++draw) {
-      device.set(share, 1.0 / (draw + 1));
-      device.run(programs[1], 0, draw);
+void summarise_by_rows(Model& model, const Dataset& data, const Posterior& posterior,
+                       const std::vector<Request>& requests, const RowsSink& sink) {
+  const auto starts_with_samples = [&](const Request& request) {
+    return !request.axes.empty() && request.axes[0] == sample_axis(model);
+  };
+  if (std::ranges::all_of(requests, starts_with_samples) && suits_blocks(model, data, requests)) {
+    if (BlockSummaries blocks(model, data, posterior, requests); blocks.is_possible()) {
+      blocks.run([&](const Window& window, std::int64_t length, Summaries& found) {
+        for (std::vector<float>& entries : found)
+          entries.resize(entries.size() / length * window.rows.size());
+        sink(window.rows.front(), found);
+      });
+      return;
     }
   }
-
-  std::vector<std::vector<float>> summaries;
-  for (std::size_t i = 0; i < requests.size(); ++i) {
-    std::vector<float>& entries = summaries.emplace_back(device.download(results[i]));
-    if (requests[i].statistic != Statistic::Sd) continue;
-    for (float& entry : entries) entry = std::sqrt(std::max(entry, 0.0F));
-  }
-  return summaries;
+  Summaries all = summarise(model, data, posterior, requests);
+  sink(0, all);
 }
 
 }  // namespace famc

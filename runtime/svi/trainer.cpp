@@ -5,7 +5,10 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
+#include "runtime/svi/choose_device.hpp"
 #include "runtime/svi/exact_elbo.hpp"
+#include "runtime/svi/pace.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 namespace {
@@ -27,44 +30,86 @@ constexpr double most_interpreted = 1e7;
 
 }  // namespace
 
-Trainer::Trainer(Model& model, const Dataset& data, const FitOptions& options, bool may_expand_squares)
-    : model_(model),
-      options_(options),
-      plan_(model, data, options, may_expand_squares),
-      device_(*model.graph, plan_.data.tensors, plan_.processor),
-      programs_(load_with_setup(device_, plan_.programs)),
-      state_(plan_.update.memory) {
-  for (const Node parameter : plan_.update.parameters) {
-    state_.push_back(remembered_.emplace_back(model.graph->add_tensor(tensor_of(parameter))));
+Trainer::Trainer(std::unique_ptr<TrainingPlan> plan, const FitOptions& options)
+    : options_(options),
+      plan_(std::move(plan)),
+      device_(std::make_unique<Device>(*plan_->model.graph, plan_->data.tensors, plan_->processor)),
+      entries_(observed_entries(plan_->model)),
+      programs_(load_with_setup(*device_, plan_->programs)) {
+  add_remembered();
+}
+
+Trainer::Trainer(const Excerpts& excerpts, const Blocking& blocking, const TrainingPlan& whole,
+                 const FitOptions& options, bool may_expand_squares)
+    : options_(options), has_minibatches_(blocking.has_minibatches), entries_(observed_entries(whole.model)) {
+  block_ = std::make_unique<BlockModel>(excerpts, blocking.partition);
+  plan_ = std::make_unique<TrainingPlan>(*block_, whole, options, may_expand_squares, has_minibatches_);
+  lower_for_device(*plan_, *block_->model.graph, options);
+  add_remembered();
+  auto device =
+      std::make_unique<BlockDevice>(*block_, BlockPrograms{plan_->passes, plan_->programs, plan_->hoisted},
+                                    plan_->processor, remembered_, !plan_->slopes.empty());
+  blocks_ = device.get();
+  device_ = std::move(device);
+}
+
+void Trainer::add_remembered() {
+  state_ = plan_->update.memory;
+  for (const Node parameter : plan_->update.parameters)
+    state_.push_back(remembered_.emplace_back(plan_->model.graph->add_tensor(tensor_of(parameter))));
+}
+
+void Trainer::run(std::size_t list, std::int64_t draw) {
+  if (blocks_ == nullptr) {
+    device_->run(programs_[list], options_.seed, draw);
+  } else {
+    blocks_->run_pass(list, options_.seed, draw);
   }
 }
 
 bool Trainer::draws() const {
-  return std::ranges::any_of(plan_.terms, [](const Term& term) { return !term.drawn.empty(); });
+  return std::ranges::any_of(plan_->terms, [](const Term& term) { return !term.drawn.empty(); });
 }
 
-bool Trainer::expands() const { return std::ranges::any_of(plan_.terms, &Term::expanded); }
+bool Trainer::expands() const { return std::ranges::any_of(plan_->terms, &Term::expanded); }
 
 void Trainer::start_from(const Posterior& posterior) {
-  upload_posterior(device_, plan_.guides, posterior);
+  upload_posterior(*device_, plan_->guides, posterior);
   remember();
   undo();
 }
 
+void Trainer::set_pace(double rate, std::int64_t age, const std::vector<float>& held) {
+  const UpdateSettings& settings = plan_->update.settings;
+  for (const Node leaf : settings.rates) device_->set(leaf, rate);
+  for (const float variable : held) device_->set(settings.rates[static_cast<std::size_t>(variable)], 0);
+  device_->set(settings.age, static_cast<double>(age));
+}
+
 void Trainer::step(std::int64_t draw, double rate, std::int64_t age, const std::vector<float>& held) {
-  const UpdateSettings& settings = plan_.update.settings;
-  for (const Node leaf : settings.rates) device_.set(leaf, rate);
-  for (const float variable : held) device_.set(settings.rates[static_cast<std::size_t>(variable)], 0);
-  device_.set(settings.age, static_cast<double>(age));
-  device_.run(programs_[0], options_.seed, draw);
+  set_pace(rate, age, held);
+  if (!has_minibatches_) {
+    run(0, draw);
+    return;
+  }
+  blocks_->run_minibatches(0, options_.seed, draw, [&](std::int64_t done, std::int64_t count) {
+    device_->set(plan_->update.settings.shared_age, static_cast<double>(((age - 1) * count) + done));
+  });
+}
+
+void Trainer::place(std::int64_t draw, double rate, std::int64_t age) {
+  set_pace(rate, age, {});
+  blocks_->run_pass(0, options_.seed, draw, false);
 }
 
 Measurement Trainer::read(const Meter& meter, std::int64_t draw, double kl_weight) {
-  device_.run(programs_[meter.program], options_.seed, draw);
+  run(meter.program, draw);
   std::vector<Node> leaves;
   leaves.reserve(meter.parts.size());
   for (const Meter::Part& part : meter.parts) leaves.push_back(part.leaf);
-  const std::vector<float> values = device_.scalars(leaves);
+  std::vector<float> values = device_->scalars(leaves);
+  // Every rank must come to the same decisions.
+  team::share(values);
   auto next = values.begin();
   Measurement found;
   for (const Meter::Part& part : meter.parts) {
@@ -79,34 +124,35 @@ Measurement Trainer::read(const Meter& meter, std::int64_t draw, double kl_weigh
   return found;
 }
 
-Measurement Trainer::measure() { return read(plan_.progress, measuring_draw, options_.kl_weight); }
+Measurement Trainer::measure() { return read(plan_->progress, measuring_draw, options_.kl_weight); }
 
 std::pair<Measurement, std::vector<double>> Trainer::height_and_slope(int draws) {
   Measurement height;
   std::vector<double> slope;
   for (int i = 0; i < draws; ++i) {
-    const Measurement one = read(plan_.progress, searching_draw - i, options_.kl_weight);
+    const Measurement one = read(plan_->progress, searching_draw - i, options_.kl_weight);
     height.value += one.value / draws;
     height.rounding += one.rounding / draws;
-    device_.run(programs_.back(), options_.seed, searching_draw - i);
+    run(plan_->progress.program + 1, searching_draw - i);
     std::size_t next = 0;
-    for (const Node leaf : plan_.slopes) {
-      for (const double entry : device_.download(leaf))
+    for (const Node leaf : plan_->slopes) {
+      for (const double entry : device_->download(leaf))
         (i == 0 ? slope.emplace_back() : slope[next++]) += entry / draws;
     }
   }
+  team::share(slope);
   return {height, slope};
 }
 
 std::vector<std::vector<float>> Trainer::point_variances() {
-  std::vector<std::vector<float>> variances(model_.variables.size());
+  std::vector<std::vector<float>> variances(plan_->model.variables.size());
   for (std::size_t i = 0; i < variances.size(); ++i) {
-    const Node location = plan_.guides[i].location;
-    if (plan_.guides[i].log_scale) continue;
-    const auto gain = plan_.update.gains.find(location);
-    variances[i] = gain == plan_.update.gains.end()
-                       ? std::vector(static_cast<std::size_t>(model_.graph->volume(location->axes)), 0.01F)
-                       : device_.download(gain->second);
+    const Node location = plan_->guides[i].location;
+    if (plan_->guides[i].log_scale) continue;
+    const auto gain = plan_->update.gains.find(location);
+    variances[i] = gain == plan_->update.gains.end() ? std::vector(device_->download(location).size(), 0.01F)
+                                                     : device_->download(gain->second);
+    team::share(variances[i]);
   }
   return variances;
 }
@@ -115,20 +161,18 @@ std::pair<double, double> Trainer::elbo() {
   const double most =
       std::clamp(elbo_draws_per_step * static_cast<double>(options_.steps.value_or(most_elbo_draws)),
                  fewest_elbo_draws, most_elbo_draws);
-  double entries = 1;
-  for (const Observation& observation : model_.observations)
-    entries += model_.graph->volume(Axes(observation.axes));
-  const auto [mean, error] = average(plan_.bound, 1, most);
-  if (!std::isfinite(mean) || rounding_ <= most_rounding * entries) return {mean, error};
-  if (plan_.step_cost.time > most_interpreted) return {mean, std::hypot(error, rounding_)};
+  const auto [mean, error] = average(plan_->bound, 1, most);
+  if (!std::isfinite(mean) || rounding_ <= most_rounding * entries_) return {mean, error};
+  if (blocks_ != nullptr || plan_->step_cost.time > most_interpreted)
+    return {mean, std::hypot(error, rounding_)};
   const double count =
-      std::clamp(most_interpreted / plan_.step_cost.time, fewest_elbo_draws, most / 10 + fewest_elbo_draws);
-  return interpret_elbo(plan_, posterior(), options_.seed, draws() ? static_cast<int>(count) : 1);
+      std::clamp(most_interpreted / plan_->step_cost.time, fewest_elbo_draws, most / 10 + fewest_elbo_draws);
+  return interpret_elbo(*plan_, posterior(), options_.seed, draws() ? static_cast<int>(count) : 1);
 }
 
 std::pair<double, double> Trainer::average(const Meter& meter, double kl_weight, double most) {
   const double count =
-      draws() ? std::floor(std::clamp(elbo_budget / plan_.step_cost.time, fewest_elbo_draws, most)) : 1;
+      draws() ? std::floor(std::clamp(elbo_budget / plan_->step_cost.time, fewest_elbo_draws, most)) : 1;
   double mean = 0;
   double squares = 0;
   for (int i = 1; i <= static_cast<int>(count); ++i) {
@@ -141,29 +185,31 @@ std::pair<double, double> Trainer::average(const Meter& meter, double kl_weight,
 
 void Trainer::remember() {
   for (std::size_t i = 0; i < remembered_.size(); ++i)
-    device_.copy(plan_.update.parameters[i], remembered_[i]);
+    device_->copy(plan_->update.parameters[i], remembered_[i]);
 }
 
 void Trainer::undo() {
   for (std::size_t i = 0; i < remembered_.size(); ++i)
-    device_.copy(remembered_[i], plan_.update.parameters[i]);
-  for (const Node leaf : plan_.update.memory) device_.clear(leaf);
+    device_->copy(remembered_[i], plan_->update.parameters[i]);
+  for (const Node leaf : plan_->update.memory) device_->clear(leaf);
 }
 
-Posterior Trainer::posterior() { return download_posterior(device_, plan_.guides, model_.variables.size()); }
+Posterior Trainer::posterior() {
+  return download_posterior(*device_, plan_->guides, plan_->model.variables.size());
+}
 
 std::vector<std::vector<float>> Trainer::state() {
   std::vector<std::vector<float>> arrays;
   arrays.reserve(state_.size());
-  for (const Node leaf : state_) arrays.push_back(device_.download(leaf));
+  for (const Node leaf : state_) arrays.push_back(device_->download(leaf));
   return arrays;
 }
 
 void Trainer::restore(const Posterior& posterior, const std::vector<std::vector<float>>& state) {
   if (state.size() != state_.size())
     throw UserError("this fit was made by another optimiser, so it cannot be resumed");
-  upload_posterior(device_, plan_.guides, posterior);
-  for (std::size_t i = 0; i < state.size(); ++i) device_.upload(state_[i], state[i]);
+  upload_posterior(*device_, plan_->guides, posterior);
+  for (std::size_t i = 0; i < state.size(); ++i) device_->upload(state_[i], state[i]);
 }
 
 }  // namespace famc

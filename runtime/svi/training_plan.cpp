@@ -1,8 +1,9 @@
 #include "runtime/svi/training_plan.hpp"
 
+#include <utility>
+
 #include "compiler/algebra/forms.hpp"
 #include "compiler/graph/differentiate.hpp"
-#include "runtime/svi/choose_device.hpp"
 
 namespace famc {
 namespace {
@@ -28,10 +29,28 @@ Meter make_meter(Graph& graph, std::vector<Term> terms, std::vector<Outputs>& li
 
 TrainingPlan::TrainingPlan(Model& model, const Dataset& dataset, const FitOptions& options,
                            bool may_expand_squares)
-    : data(model, dataset), guides(model) {
+    : model(model), own_data(std::make_unique<BoundData>(model, dataset)), data(*own_data), guides(model) {
+  double latents = 0;
+  for (const Variable& variable : model.variables) latents += model.graph->volume(Axes(variable.axes));
+  derive(options, may_expand_squares, {}, latents <= most_searched && !options.steps && !uses_adam(options));
+  step_cost = cost_of(kernel::values_of(update.outputs));
+}
+
+TrainingPlan::TrainingPlan(BlockModel& block, const TrainingPlan& whole, const FitOptions& options,
+                           bool may_expand_squares, bool has_minibatches)
+    : model(block.model), data(block.data), guides(model), step_cost(whole.step_cost) {
+  derive(options, may_expand_squares, {block.weights, has_minibatches}, !whole.slopes.empty());
+  for (const Outputs& list : std::exchange(lists, {})) {
+    const Pass& pass = passes.emplace_back(split_at_totals(*model.graph, list, block.samples));
+    lists.insert(lists.end(), {pass.each_block, pass.once});
+  }
+}
+
+void TrainingPlan::derive(const FitOptions& options, bool may_expand_squares, const Batching& batching,
+                          bool follows_ridges) {
   Graph& graph = *model.graph;
   const auto elbo = [&](Draws draws, bool weighted) {
-    return elbo_terms(model, guides, data.leaves, {draws, weighted, may_expand_squares});
+    return elbo_terms(model, guides, data.leaves, {draws, weighted, may_expand_squares, batching.weights});
   };
   terms = elbo(Draws::Differentiable, true);
   Node objective = graph.constant(0);
@@ -40,21 +59,15 @@ TrainingPlan::TrainingPlan(Model& model, const Dataset& dataset, const FitOption
     objective = objective + (term.is_divergence ? options.kl_weight : 1) * term.value;
     for (const int variable : term.drawn) draws_a_gate = draws_a_gate || model.variables[variable].gate;
   }
-  update = make_update(model, guides, objective, options);
-  std::vector<Node> values;
-  values.reserve(update.outputs.size());
-  for (const kernel::Output& output : update.outputs) values.push_back(output.value);
-  step_cost = cost_of(values);
+  update = make_update(model, guides, objective, options, batching);
 
-  std::vector<Outputs> lists{update.outputs};
+  lists = {update.outputs};
   const bool weighted = std::ranges::any_of(model.observations, [](const Observation& observation) {
     return static_cast<bool>(observation.weight);
   });
   bound = make_meter(graph, weighted || draws_a_gate ? elbo(Draws::Exact, false) : terms, lists);
   progress = weighted ? make_meter(graph, terms, lists) : bound;
-  double latents = 0;
-  for (const Variable& variable : model.variables) latents += graph.volume(Axes(variable.axes));
-  if (latents <= most_searched && !options.steps && !uses_adam(options)) {
+  if (follows_ridges) {
     Outputs& outputs = lists.emplace_back();
     for (std::size_t i = 0; i < model.variables.size(); ++i) {
       outputs.push_back(
@@ -62,7 +75,6 @@ TrainingPlan::TrainingPlan(Model& model, const Dataset& dataset, const FitOption
            update.slopes[i]});
     }
   }
-  lower_for_device(*this, graph, lists, options);
 }
 
 }  // namespace famc

@@ -3,8 +3,9 @@
 #include <vector>
 
 #include "compiler/algebra/cost.hpp"
+#include "compiler/batching/totals.hpp"
 #include "compiler/objective/elbo.hpp"
-#include "runtime/svi/bound_data.hpp"
+#include "runtime/blocks/block_model.hpp"
 #include "runtime/svi/update.hpp"
 
 namespace famc {
@@ -21,12 +22,17 @@ struct Meter {
   std::size_t program = 0;
 };
 
-/// All that the compiler makes of a model and its data. Nothing is allocated or run yet.
+/// All that the compiler makes of a model and its data. `lower_for_device` adds the programs.
 struct TrainingPlan {
   TrainingPlan(Model& model, const Dataset& dataset, const FitOptions& options,
                bool may_expand_squares = true);
+  /// For one block of the samples that `whole` was made for.
+  TrainingPlan(BlockModel& block, const TrainingPlan& whole, const FitOptions& options,
+               bool may_expand_squares, bool has_minibatches);
 
-  BoundData data;
+  Model& model;
+  std::unique_ptr<const BoundData> own_data;  ///< null for a block
+  const BoundData& data;
   Guides guides;
   std::vector<Term> terms;  ///< as they are differentiated
   Update update;
@@ -35,11 +41,20 @@ struct TrainingPlan {
   /// For a model small enough to follow ridges: where the last program but one leaves each location's
   /// gradient.
   std::vector<Node> slopes;
-  Cost step_cost;
+  Cost step_cost;  ///< over all the samples
+  /// What the programs compute: the step, the meters and the slopes. For a block each is a pass, with two
+  /// lists.
+  std::vector<Outputs> lists;
+  std::vector<Pass> passes;
+  Outputs hoisted;
   std::shared_ptr<Processor> processor = open_cpu();  ///< what the programs are made for
   std::string device = "cpu";                         ///< for `Fit::device`
   std::string device_notice;                          ///< for `FitHooks::notice`, unless it is empty
   std::vector<kernel::Program> programs;              ///< the step first, and the work on data alone last
+
+ private:
+  void derive(const FitOptions& options, bool may_expand_squares, const Batching& batching,
+              bool follows_ridges);
 };
 
 }  // namespace famc

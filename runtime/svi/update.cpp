@@ -19,15 +19,22 @@ Node clamp(Node x, double bound) { return min(max(x, -bound), bound); }
 Node is_negative(Node x) { return less(x, x.graph().constant(0)); }
 
 /// The steps of one variable. A gradient with no draws in it is trusted, and its step tuned by its signs.
-/// Under draws, any use of the current sign would bias the result, so those steps are scaled by the noise.
+/// Under draws or minibatches, any use of the current sign would bias the result, so those steps are scaled
+/// by the noise.
 class Steps {
  public:
-  Steps(Update& update, Node rate) : update_(update), graph_(rate.graph()), rate_(rate) {}
+  /// With `is_sampled`, the gradients are those of a minibatch.
+  Steps(Update& update, Node rate, bool is_sampled)
+      : update_(update),
+        graph_(rate.graph()),
+        rate_(rate),
+        age_(is_sampled ? update.settings.shared_age : update.settings.age),
+        is_sampled_(is_sampled) {}
 
   Node adam(Node parameter, Node gradient, const FitOptions& options) {
     const auto average = [&](const char* name, Node value, double keep) {
       const Node old = memory(parameter, name);
-      const Node missing = exp(update_.settings.age * std::log(std::max(keep, 1e-30)));
+      const Node missing = exp(age_ * std::log(std::max(keep, 1e-30)));
       return assign(old, keep * old + (1 - keep) * value) / (1 - missing);
     };
     if (options.clip)
@@ -39,13 +46,13 @@ class Steps {
 
   /// The slope by the log of a scale is 1 - variance * curvature, so half of it is Newton's step.
   Node log_scale(Node parameter, Node slope) {
-    if (slope->has(Role::Noise)) return 0.1 * rate_ * denoised(parameter, slope, slope);
+    if (is_noisy(slope)) return 0.1 * rate_ * denoised(parameter, slope, slope);
     return 0.4 * rate_ * slope / (1 + 0.5 * abs(slope));
   }
 
   /// `distance` is the natural gradient: how far the logit is from its optimum, given all else.
   Node gate_logit(Node parameter, Node distance) {
-    if (distance->has(Role::Noise))
+    if (is_noisy(distance))
       return 0.3 * rate_ * clamp(denoised(parameter, distance, change(parameter, distance)), 4);
     return 0.5 * rate_ * clamp(distance, 4);
   }
@@ -54,7 +61,7 @@ class Steps {
   /// `slope` is that of the log scale, and tells when the variance is still too large; null for a point.
   Node location(Node parameter, Node gradient, Node scale, Node slope) {
     const Node velocity = memory(parameter, "velocity");
-    if (gradient->has(Role::Noise)) {
+    if (is_noisy(gradient)) {
       const Node distance = gradient * scale;
       const Node push = 0.25 * rate_ * scale * denoised(parameter, distance, change(parameter, distance));
       return assign(velocity, clamp(0.7 * velocity + push, 1.2 * abs(velocity) + 0.5 * scale));
@@ -76,6 +83,8 @@ class Steps {
   }
 
  private:
+  bool is_noisy(Node gradient) const { return is_sampled_ || gradient->has(Role::Noise); }
+
   Node memory(Node parameter, const char* name) {
     const Tensor& owner = tensor_of(parameter);
     return update_.memory.emplace_back(graph_.add_tensor({owner.name + ":" + name, Role::State, owner.axes}));
@@ -92,7 +101,7 @@ class Steps {
   Node denoised(Node parameter, Node value, Node noise) {
     const Node old = memory(parameter, "mean_square");
     const Node square = min(pow(noise, 2), 1e30);
-    assign(old, old + max(1 / update_.settings.age, 0.2 * rate_) * (square - old));
+    assign(old, old + max(1 / age_, 0.2 * rate_) * (square - old));
     return value / sqrt(1 + old + 0.2 * rate_ * square);
   }
 
@@ -108,6 +117,8 @@ class Steps {
   Update& update_;
   Graph& graph_;
   Node rate_;
+  Node age_;
+  bool is_sampled_;
 };
 
 GuideLeaves natural_steps(Steps& steps, const GuideLeaves& guide, const std::map<Node, Node>& gradients,
@@ -131,9 +142,10 @@ GuideLeaves natural_steps(Steps& steps, const GuideLeaves& guide, const std::map
 
 }  // namespace
 
-Update make_update(const Model& model, const Guides& guides, Node objective, const FitOptions& options) {
+Update make_update(const Model& model, const Guides& guides, Node objective, const FitOptions& options,
+                   const Batching& batching) {
   const auto setting = [&](const char* name) { return model.graph->add_tensor({name, Role::Setting}); };
-  Update update{.settings = {.age = setting("age")}};
+  Update update{.settings = {.age = setting("age"), .shared_age = setting("shared_age")}};
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
     for (const Node leaf : {guides[i].location, guides[i].log_scale, guides[i].gate_logit}) {
       if (leaf) update.parameters.push_back(leaf);
@@ -141,12 +153,20 @@ Update make_update(const Model& model, const Guides& guides, Node objective, con
   }
   const std::vector<Node> derivatives = differentiate(objective, update.parameters);
   std::map<Node, Node> gradients;
-  for (std::size_t i = 0; i < derivatives.size(); ++i) gradients[update.parameters[i]] = derivatives[i];
+  const auto is_local = [&](Node leaf) {
+    return batching.weights && leaf->axes.covers(batching.weights->axes);
+  };
+  for (std::size_t i = 0; i < derivatives.size(); ++i) {
+    const Node leaf = update.parameters[i];
+    gradients[leaf] = is_local(leaf) ? derivatives[i] / batching.weights : derivatives[i];
+  }
 
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
     const GuideLeaves& guide = guides[i];
     update.slopes.push_back(gradients.at(guide.location));
-    Steps steps(update, update.settings.rates.emplace_back(setting("rate")));
+    const bool is_sampled = batching.has_minibatches && !is_local(guide.location) &&
+                            std::ranges::count(reachable({update.slopes.back()}), batching.weights) > 0;
+    Steps steps(update, update.settings.rates.emplace_back(setting("rate")), is_sampled);
     const auto adam = [&](Node leaf) {
       return leaf ? steps.adam(leaf, gradients.at(leaf), options) : Node();
     };

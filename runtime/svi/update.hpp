@@ -13,6 +13,7 @@ namespace famc {
 struct UpdateSettings {
   std::vector<Node> rates;  ///< for each variable: 1 at first, cut as progress stalls, 0 to hold it still
   Node age;                 ///< steps since the optimiser's memory was cleared, this one included
+  Node shared_age;          ///< in its place, for the variables that move after every minibatch
 };
 
 struct Update {
@@ -24,12 +25,19 @@ struct Update {
   std::vector<Node> memory;      ///< the optimiser's own state, which starts at zero
 };
 
+/// How a model of one block stands to all its samples.
+struct Batching {
+  Node weights;  ///< of the block's rows; null for a whole model
+  bool has_minibatches = false;
+};
+
 /// Whether the options ask for plain Adam in place of natural-gradient steps.
 inline bool uses_adam(const FitOptions& options) {
   return options.rate || options.beta1 || options.beta2 || options.clip;
 }
 
 /// One step up `objective`.
-Update make_update(const Model& model, const Guides& guides, Node objective, const FitOptions& options);
+Update make_update(const Model& model, const Guides& guides, Node objective, const FitOptions& options,
+                   const Batching& batching);
 
 }  // namespace famc

@@ -1,0 +1,20 @@
+#pragma once
+
+// Starts for more samples than can be looked at together.
+
+#include "runtime/blocks/excerpts.hpp"
+#include "runtime/svi/blocking.hpp"
+#include "runtime/svi/starts.hpp"
+
+namespace famc {
+
+/// The start of all the samples if they are few enough, and otherwise that of the pilot's. Every rank calls
+/// it, and only the leader gets the guides.
+Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpts, const Blocking& blocking,
+                      int attempt);
+
+/// Gives every sample outside `rows` the mean of the guides of those in it, unless the model has an `init`
+/// for each sample. `known` has just those rows.
+void spread_to_all(const Model& model, const Posterior& known, RowList rows, Posterior& all);
+
+}  // namespace famc

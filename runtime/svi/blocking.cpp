@@ -1,0 +1,148 @@
+#include "runtime/svi/blocking.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "compiler/batching/samples.hpp"
+#include "compiler/error.hpp"
+#include "compiler/kernel/layout.hpp"
+#include "runtime/blocks/block_model.hpp"
+#include "runtime/data/wording.hpp"
+#include "runtime/svi/choose_device.hpp"
+#include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
+
+namespace famc {
+namespace {
+
+using kernel::ceil_div;
+
+/// From so many samples on, a pilot fit to about `pilot_rows` of them saves more steps than it costs.
+constexpr std::int64_t many_rows = 100000;
+constexpr std::int64_t pilot_rows = 16384;
+/// More groups would leave each of many ranks with short blocks.
+constexpr std::int64_t most_groups = 64;
+/// Starting a fit, and summarising it, each make about so many copies of the data that they see.
+constexpr double passing_copies = 3;
+constexpr double fewest_start_rows = 256;
+/// Whatever its size, a fit in blocks needs this much for the compiler and for the blocks in use.
+constexpr std::int64_t least_working_bytes = 96 << 20;
+
+std::int64_t as_bytes(double floats) {
+  return static_cast<std::int64_t>(std::min(floats * sizeof(float), 1e18));
+}
+
+double entries_in(const std::vector<Node>& leaves) {
+  double entries = 0;
+  for (const Node leaf : leaves) entries += leaf.graph().volume(leaf->axes);
+  return entries;
+}
+
+/// Of a plan that is lowered for the host. Its state is also copied out to be saved, beside the guides that a
+/// failed step returns to.
+std::int64_t whole_bytes(const Graph& graph, const TrainingPlan& whole) {
+  return Device::bytes_needed(graph, whole.programs) + checkpoint_bytes(whole) +
+         as_bytes(entries_in(whole.update.parameters));
+}
+
+std::optional<std::string> obstacle_to_blocks(const Model& model) {
+  const Axis samples = sample_axis(model);
+  if (samples == no_axis) return "it observes nothing along an axis";
+  return find_tie(model, samples);
+}
+
+Blocking plan_blocks(const Model& model, const Dataset& data, const FitOptions& options, std::string reason) {
+  const Axis samples = sample_axis(model);
+  const std::int64_t rows = model.graph->size(samples);
+  const double bytes =
+      1 + data_bytes_per_sample(model, data, samples) + guide_bytes_per_sample(model, samples);
+  const double affordable = static_cast<double>(available_memory().bytes) / 2 / (1 + passing_copies) / bytes;
+  const double rounded = std::exp2(std::floor(std::log2(std::max(affordable, fewest_start_rows))));
+  const std::int64_t start_rows = team::from_leader(std::min(rows, static_cast<std::int64_t>(rounded)));
+  const std::int64_t piloted = rows < many_rows ? start_rows : std::min(pilot_rows, start_rows);
+
+  Blocking blocking{.partition = {.rows = rows, .seed = options.seed},
+                    .start_rows = std::min(start_rows, many_rows - 1),
+                    .has_minibatches = options.batch.value_or(rows) < rows,
+                    .reason = std::move(reason)};
+  std::int64_t& groups = blocking.partition.groups;
+  groups = blocking.has_minibatches ? ceil_div(rows, options.batch.value_or(rows))
+                                    : std::min(ceil_div(rows, piloted), most_groups);
+  if (blocking.has_minibatches) blocking.pilot_groups = ceil_div(groups * piloted, rows);
+  blocking.partition.fit_blocks(longest_block(model, data, samples));
+  return blocking;
+}
+
+}  // namespace
+
+std::int64_t checkpoint_bytes(const TrainingPlan& whole) {
+  return as_bytes((2 * entries_in(whole.update.parameters)) + entries_in(whole.update.memory));
+}
+
+std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const FitOptions& options,
+                                        TrainingPlan& whole, bool was_in_blocks) {
+  Graph& graph = *model.graph;
+  const std::optional<std::string> obstacle = obstacle_to_blocks(model);
+  const Axis samples = sample_axis(model);
+  const std::int64_t rows = samples == no_axis ? 1 : graph.size(samples);
+  const bool asks = options.batch.value_or(rows) < rows;
+  if (obstacle && (asks || team::size() > 1)) {
+    throw UserError(fmt::format("this model cannot be fitted {}, as it needs all its samples at once\n  {}",
+                                asks ? "in minibatches" : "on several ranks", *obstacle));
+  }
+  if (team::size() > rows)
+    throw UserError(fmt::format("{} ranks cannot share {}", team::size(), counted(rows, "sample")));
+  if (obstacle) {
+    lower_for_device(whole, graph, options);
+    return std::nullopt;
+  }
+
+  const auto blocks = [&](std::string reason) {
+    return plan_blocks(model, data, options, std::move(reason));
+  };
+  if (asks || was_in_blocks) return blocks("");
+  if (team::size() > 1) return blocks(fmt::format("There are {} ranks", team::size()));
+  if (is_streamed(data)) return blocks("The data are streamed");
+  if (rows >= many_rows && !wants_gpu(whole, options)) return blocks("The samples are many");
+  if (!lower_for_device(whole, graph, options, true))
+    return blocks("The GPU's memory is too small for all the samples");
+  const double passing =
+      passing_copies * data_bytes_per_sample(model, data, samples) * static_cast<double>(rows);
+  const MemoryLimit limit = available_memory();
+  const std::int64_t held = whole.device == "cpu" ? whole_bytes(graph, whole) : checkpoint_bytes(whole);
+  const std::int64_t needed = held + static_cast<std::int64_t>(passing);
+  if (needed <= std::max(limit.bytes, checkpoint_bytes(whole) + least_working_bytes)) return std::nullopt;
+  return blocks(fmt::format("All the samples at once would take {}, and {} leaves {}", format_bytes(needed),
+                            limit.source, format_bytes(limit.bytes)));
+}
+
+std::string describe(const Blocking& blocking, const std::string& axis) {
+  const Partition& partition = blocking.partition;
+  std::string text = blocking.reason.empty() ? "The" : blocking.reason + ", so the";
+  text += fmt::format(" {} labels of '{}' are taken ", with_commas(partition.rows), axis);
+  text += blocking.has_minibatches
+              ? fmt::format("in {} minibatches of up to {}. A step is one pass over them.",
+                            with_commas(partition.groups), with_commas(partition.group_size()))
+              : fmt::format("in blocks of up to {}. Each step uses them all, as one batch.",
+                            with_commas(partition.length));
+  if (blocking.pilot_groups == partition.groups) return text;
+  return text + fmt::format(" The fit starts from one to about {} of them.",
+                            with_commas(partition.rows * blocking.pilot_groups / partition.groups));
+}
+
+std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options) {
+  TrainingPlan whole(model, data, options);
+  const bool in_blocks = choose_blocking(model, data, options, whole).has_value();
+  if (!in_blocks) return whole_bytes(*model.graph, whole);
+  // Blocks use what memory there is, up to two layouts of the data and the state.
+  const Axis samples = sample_axis(model);
+  const double layouts =
+      2 * data_bytes_per_sample(model, data, samples) * static_cast<double>(model.graph->size(samples));
+  const std::int64_t least = least_working_bytes + (team::leads() ? checkpoint_bytes(whole) : 0);
+  const std::int64_t most =
+      least + ((static_cast<std::int64_t>(layouts) + checkpoint_bytes(whole)) / team::size());
+  return std::clamp(available_memory().bytes / 10 * 9, least, most);
+}
+
+}  // namespace famc
