@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 FAMC = os.environ.get("FAMC", str(Path(__file__).resolve().parents[2] / "build/famc"))
+MPIRUN = ["mpirun", "--allow-run-as-root", "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
 Bindings = Mapping[str, Path | str]
 
 # A child inherits its parent's peak memory, so a small process stands between this one and famc.
@@ -31,8 +32,10 @@ class FamcError(Exception):
     pass
 
 
-def run(*arguments: object, measured: bool = False) -> str:
+def run(*arguments: object, measured: bool = False, ranks: int = 1) -> str:
     prefix = [sys.executable, "-S", "-c", MEASURE] if measured else []
+    if ranks > 1:
+        prefix += [*MPIRUN, "-n", str(ranks)]
     done = subprocess.run([*prefix, FAMC, *map(str, arguments)], capture_output=True, text=True)
     if done.returncode:
         raise FamcError(
@@ -56,10 +59,10 @@ def flops_per_step(model: str | Path, data: Bindings, *options: object) -> float
 class Fit:
     """One run of famc fit, with its whole time in seconds and its peak memory in bytes."""
 
-    def __init__(self, model: str | Path, data: Bindings, *options: object) -> None:
+    def __init__(self, model: str | Path, data: Bindings, *options: object, ranks: int = 1) -> None:
         self._folder = tempfile.TemporaryDirectory()
         self.out = Path(self._folder.name)
-        measures = run("fit", model, *bind(data), "--out", self.out, *options, measured=True)
+        measures = run("fit", model, *bind(data), "--out", self.out, *options, measured=True, ranks=ranks)
         self.wall, self.memory = map(float, measures.split())
         self.summary = json.loads((self.out / "summary.json").read_text())
         if self.summary["elbo"] is None:
