@@ -14,6 +14,7 @@
 #include "runtime/decompose/draws.hpp"
 #include "runtime/store/saved_fit.hpp"
 #include "runtime/system/atomic_file.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 
@@ -263,6 +264,8 @@ std::vector<Outcome> run_candidates(const Arguments& arguments, const std::vecto
 int run_compare(const Arguments& arguments) {
   const std::vector<Candidate> candidates = list_candidates(arguments);
   const std::vector<Outcome> outcomes = run_candidates(arguments, candidates);
+  if (!team::leads()) return exit_success;
+  const team::Alone alone;
   if (std::ranges::all_of(outcomes, &Outcome::is_mistake)) throw UserError(outcomes[0].failure);
 
   std::vector<Standing> standings;

@@ -22,6 +22,7 @@
 #include "runtime/store/version.hpp"
 #include "runtime/system/atomic_file.hpp"
 #include "runtime/system/limits.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 
@@ -120,23 +121,49 @@ std::uint64_t fingerprint(const Problem& problem, const FitOptions& options, std
 std::string encode(const Outcome& outcome) {
   const nlohmann::json json = {{"status", outcome.status},
                                {"failure", outcome.failure},
+                               {"is_mistake", outcome.is_mistake},
                                {"figures", outcome.figures},
                                {"texts", outcome.texts}};
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+Outcome decode(const nlohmann::json& json) {
+  Outcome outcome{.status = json.at("status"),
+                  .failure = json.at("failure"),
+                  .is_mistake = json.value("is_mistake", false),
+                  .texts = json.at("texts")};
+  for (const auto& [name, values] : json.at("figures").items()) {
+    std::vector<double>& figures = outcome.figures[name];
+    for (const auto& value : values) figures.push_back(value.is_null() ? NAN : value.get<double>());
+  }
+  return outcome;
+}
+
 /// Nothing if the file is absent or damaged: that fit is then done again.
-std::optional<Outcome> decode(const fs::path& path) {
+std::optional<Outcome> read_outcome(const fs::path& path) {
   try {
-    const nlohmann::json json = nlohmann::json::parse(std::ifstream(path));
-    Outcome outcome{.status = json.at("status"), .failure = json.at("failure"), .texts = json.at("texts")};
-    for (const auto& [name, values] : json.at("figures").items()) {
-      std::vector<double>& figures = outcome.figures[name];
-      for (const auto& value : values) figures.push_back(value.is_null() ? NAN : value.get<double>());
-    }
-    return outcome;
+    return decode(nlohmann::json::parse(std::ifstream(path)));
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
+  }
+}
+
+/// Each round of the deal starts one rank on, so that no rank gets all of a grid's costliest value.
+int rank_of_job(std::size_t index) {
+  const auto ranks = static_cast<std::size_t>(team::size());
+  return static_cast<int>((index + (index / ranks)) % ranks);
+}
+
+void collect_on_leader(std::vector<Outcome>& outcomes) {
+  for (std::size_t index = 0; index < outcomes.size(); ++index) {
+    const int rank = rank_of_job(index);
+    if (rank == 0) continue;
+    if (team::leads()) {
+      outcomes[index] = decode(nlohmann::json::parse(team::from_bytes<char>(team::receive(rank))));
+    } else if (rank == team::rank()) {
+      const std::string text = encode(outcomes[index]);
+      team::send(0, std::as_bytes(std::span(text)));
+    }
   }
 }
 
@@ -235,7 +262,9 @@ Search::Search(const Arguments& arguments, const std::vector<std::string>& resul
     : runs_(fs::path(arguments.folder) / runs_folder),
       resumes_(arguments.if_exists == IfExists::Resume),
       uses_gpu_(arguments.fit.device == DeviceChoice::Cuda),
-      folder_(refuse_earlier_results(arguments, results), IfExists::Overwrite) {}
+      rank_(team::rank()) {
+  team::lead([&] { folder_.emplace(refuse_earlier_results(arguments, results), IfExists::Overwrite); });
+}
 
 Problem Search::load(const Candidate& candidate, const DataOptions& data) {
   const std::scoped_lock lock(loading_);
@@ -243,13 +272,31 @@ Problem Search::load(const Candidate& candidate, const DataOptions& data) {
 }
 
 std::vector<Outcome> Search::run_all(std::size_t count, const std::function<Outcome(std::size_t)>& job) {
+  std::vector<std::size_t> own;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (rank_of_job(index) == rank_) own.push_back(index);
+  }
   std::vector<Outcome> outcomes(count);
+  run_own(own, job, outcomes);
+  collect_on_leader(outcomes);
+  double reused = std::exchange(reused_, 0);
+  team::sum({&reused, 1});
+  if (reused > 0) print_notice(fmt::format("Took {} of {} fits from the earlier run.\n", reused, count));
+  return outcomes;
+}
+
+void Search::run_own(const std::vector<std::size_t>& own, const std::function<Outcome(std::size_t)>& job,
+                     std::vector<Outcome>& outcomes) {
+  const char* whose = team::size() > 1 ? " on the first rank" : "";
+  const team::Alone alone;
+  const std::size_t count = own.size();
   std::atomic<std::size_t> next = 0;
   std::size_t finished = 0;
   const auto threads = static_cast<std::size_t>(omp_get_max_threads());
   const auto work = [&](int own_threads) {
     omp_set_num_threads(own_threads);
-    for (std::size_t index = next++; index < count; index = next++) {
+    for (std::size_t turn = next++; turn < count; turn = next++) {
+      const std::size_t index = own[turn];
       try {
         outcomes[index] = job(index);
       } catch (const UserError& error) {
@@ -258,8 +305,8 @@ std::vector<Outcome> Search::run_all(std::size_t count, const std::function<Outc
         outcomes[index] = {.failure = error.what()};
       }
       const std::scoped_lock lock(mutex_);
-      if (++finished < count && progress_is_due())
-        print_progress(fmt::format("{} of {} fits", finished, count));
+      if (++finished < count && rank_ == 0 && progress_is_due())
+        print_progress(fmt::format("{} of {} fits{}", finished, count, whose));
     }
   };
   memory_ = available_memory().bytes;
@@ -273,16 +320,21 @@ std::vector<Outcome> Search::run_all(std::size_t count, const std::function<Outc
   workers.reserve(worker_count);
   for (std::size_t worker = 0; worker < worker_count; ++worker)
     workers.emplace_back(work, static_cast<int>((threads + worker) / worker_count));
-  workers.clear();
-  if (reused_ > 0) print_notice(fmt::format("Took {} of {} fits from the earlier run.\n", reused_, count));
-  reused_ = 0;
-  return outcomes;
+}
+
+/// Candidates that come to the same model have the same file, and may finish together.
+void Search::save(const fs::path& file, const Outcome& outcome) {
+  const std::scoped_lock lock(mutex_);
+  const fs::path own = fs::path(file).concat(fmt::format(".rank{}", rank_));
+  fs::create_directories(runs_);
+  replace_text(own, encode(outcome));
+  fs::rename(own, file);
 }
 
 Outcome Search::run_once(Problem& problem, const FitOptions& options, std::uint64_t context,
                          const std::function<Outcome()>& work) {
   const fs::path file = runs_ / fmt::format("{:016x}.json", fingerprint(problem, options, context));
-  if (auto saved = resumes_ ? decode(file) : std::nullopt) {
+  if (auto saved = resumes_ ? read_outcome(file) : std::nullopt) {
     const std::scoped_lock lock(mutex_);
     ++reused_;
     return std::move(*saved);
@@ -308,8 +360,7 @@ Outcome Search::run_once(Problem& problem, const FitOptions& options, std::uint6
   const Stopwatch watch;
   Outcome outcome = work();
   outcome.figures["seconds"] = {watch.seconds()};
-  fs::create_directories(runs_);
-  replace_text(file, encode(outcome));
+  save(file, outcome);
   return outcome;
 }
 

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,6 +57,7 @@ class Search {
   Problem load(const Candidate& candidate, const DataOptions& data);
 
   /// Calls `job` for each index, as many at once as there are threads. An exception becomes a failure.
+  /// The ranks of a team share out the jobs and work alone on them, and only the leader gets every outcome.
   std::vector<Outcome> run_all(std::size_t count, const std::function<Outcome(std::size_t)>& job);
 
   /// Waits for the memory and calls `work`, unless an earlier run saved the outcome of the same problem,
@@ -64,10 +66,15 @@ class Search {
                    const std::function<Outcome()>& work);
 
  private:
+  void run_own(const std::vector<std::size_t>& own, const std::function<Outcome(std::size_t)>& job,
+               std::vector<Outcome>& outcomes);
+  void save(const std::filesystem::path& file, const Outcome& outcome);
+
   std::filesystem::path runs_;
   bool resumes_;
   bool uses_gpu_;
-  OutputFolder folder_;
+  int rank_;                            ///< kept, since a rank that works alone is told that it is the first
+  std::optional<OutputFolder> folder_;  ///< the leader holds it
   ReadCache cache_;
   std::mutex loading_;
   std::mutex mutex_;
