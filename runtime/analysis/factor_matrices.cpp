@@ -1,22 +1,19 @@
 #include "runtime/analysis/factor_matrices.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "runtime/analysis/measured_factors.hpp"
-#include "runtime/svi/summarise.hpp"
 
 namespace famc {
 namespace {
 
-Estimates request_side(const Model& model, const Dataset& data, const Side& side, Axis factor,
-                       std::vector<Request>& requests) {
-  for (const Statistic statistic : {Statistic::Mean, Statistic::Sd})
-    requests.push_back({side.value, {side.axis, factor}, statistic});
+NamedSide name_side(const Model& model, const Dataset& data, const Side& side, Axis factor) {
   const auto named = std::ranges::find(model.quantities, side.value, &Quantity::value);
   return {.name = named == model.quantities.end() ? "" : named->name,
           .axis = side.axis,
-          .labels = data.labels[model.graph->original(side.axis)]};
+          .labels = data.labels[model.graph->original(side.axis)],
+          .mean = {side.value, {side.axis, factor}, Statistic::Mean},
+          .sd = {side.value, {side.axis, factor}, Statistic::Sd}};
 }
 
 /// `drugs.y` is known to its user as `drugs`, unless that instance observes something else too.
@@ -38,46 +35,27 @@ std::vector<FactorMatrices> factor_matrices(Model& model, const Dataset& data, c
     const FactorSet& set = measured.set;
     all.push_back({.set = set,
                    .table = measured.table,
-                   .scores = request_side(model, data, set.scores, set.factor, requests),
-                   .notices = notices_for(model, measured)});
+                   .scores = name_side(model, data, set.scores, set.factor),
+                   .notices = notices_for(model, measured),
+                   .measured_samples = measured.measured_samples});
     for (const FactorView& view : set.views) {
       const Observation& observation = model.observations[view.observation];
-      all.back().views.push_back({view_name(model, observation.name), observation.support,
-                                  observed_matrix(model, data, view, set.scores.axis),
-                                  request_side(model, data, view.loadings, set.factor, requests)});
+      const NamedSide loadings = name_side(model, data, view.loadings, set.factor);
+      all.back().views.push_back({view_name(model, observation.name), observation.support, loadings});
+      requests.insert(requests.end(), {loadings.mean, loadings.sd});
     }
   }
   if (all.empty()) return all;
 
   std::vector<std::vector<float>> summaries = summarise(model, data, posterior, requests);
   auto next = summaries.begin();
-  const auto fill = [&](Estimates& side) {
-    side.mean = std::move(*next++);
-    side.sd = std::move(*next++);
-  };
   for (FactorMatrices& matrices : all) {
-    fill(matrices.scores);
-    for (ViewMatrices& view : matrices.views) fill(view.loadings);
+    for (ViewMatrices& view : matrices.views) {
+      view.means = std::move(*next++);
+      view.sds = std::move(*next++);
+    }
   }
   return all;
-}
-
-void read_row(const Observed& observed, std::int64_t row, std::span<float> values) {
-  const Array& array = *observed.array;
-  const bool present = observed.is_present(0, row);
-  std::ranges::fill(values, present ? 0 : NAN);
-  if (!present) return;
-  if (array.sparse) {
-    for (std::int64_t at = array.sparse->offsets[row]; at < array.sparse->offsets[row + 1]; ++at)
-      values[array.sparse->columns[at]] = array.sparse->values[at];
-  } else {
-    std::copy_n(array.dense.data() + (row * observed.columns), observed.columns, values.begin());
-  }
-  for (const std::int64_t hole : observed.holes(row)) values[hole - (row * observed.columns)] = NAN;
-  if (array.missing.present.empty() || array.missing.present[1].empty()) return;
-  for (std::int64_t column = 0; column < observed.columns; ++column) {
-    if (array.missing.present[1][column] == 0) values[column] = NAN;
-  }
 }
 
 }  // namespace famc

@@ -6,39 +6,40 @@
 #include <string>
 #include <vector>
 
+#include "compiler/structure/structure.hpp"
 #include "runtime/analysis/factors.hpp"
-#include "runtime/decompose/observed.hpp"
+#include "runtime/svi/summarise.hpp"
 
 namespace famc {
 
 /// One side of a factor product, with a row for each label and a column for each factor.
-struct Estimates {
+struct NamedSide {
   std::string name;  ///< of the export with this value; empty if there is none
   Axis axis = no_axis;
   std::span<const std::string> labels;
-  std::vector<float> mean;
-  std::vector<float> sd;
+  Request mean;
+  Request sd;
 };
 
 struct ViewMatrices {
   std::string name;  ///< as given to --data
   Support support = Support::Real;
-  Observed observed;
-  Estimates loadings;
+  NamedSide loadings;
+  std::vector<float> means;  ///< of the loadings
+  std::vector<float> sds;
 };
 
+/// The scores may be too many to hold, so their user summarises them.
 struct FactorMatrices {
   FactorSet set;
   FactorTable table;
-  Estimates scores;
+  NamedSide scores;
   std::vector<ViewMatrices> views;
   std::vector<std::string> notices;
+  std::int64_t measured_samples = 0;  ///< set if the table is of a random part of the samples
 };
 
 /// The result refers to `data`. It is empty for a model with no factor product.
 std::vector<FactorMatrices> factor_matrices(Model& model, const Dataset& data, const Posterior& posterior);
-
-/// One row of the data, with NaN where it is missing.
-void read_row(const Observed& observed, std::int64_t row, std::span<float> values);
 
 }  // namespace famc

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "runtime/analysis/measured_factors.hpp"
+#include "runtime/data/wording.hpp"
 
 namespace famc {
 namespace {
@@ -109,8 +110,14 @@ std::string describe_table(const FactorTable& table) {
 
 }  // namespace
 
+std::string sampling_notice(std::int64_t measured_samples) {
+  return fmt::format("The variance explained was measured on {} of the samples, drawn at random.",
+                     with_commas(measured_samples));
+}
+
 std::vector<std::string> notices_for(const Model& model, const MeasuredFactors& measured) {
   std::vector<std::string> notices;
+  if (measured.measured_samples > 0) notices.push_back(sampling_notice(measured.measured_samples));
   if (measured.table.labelled) return notices;
   const Axis axis = measured.set.scores.axis;
   const std::int64_t samples = model.graph->size(axis);

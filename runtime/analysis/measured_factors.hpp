@@ -30,6 +30,7 @@ std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& v
 /// Of each measurable set, at its posterior means. Very many samples are measured on a random part of them.
 std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior);
 
+std::string sampling_notice(std::int64_t measured_samples);
 std::vector<std::string> notices_for(const Model& model, const MeasuredFactors& measured);
 
 }  // namespace famc

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
@@ -36,16 +37,27 @@ const Named& find_named(const std::vector<Named>& things, const std::string& nam
   throw UserError(fault + (names.empty() ? "" : "; it has:") + names);
 }
 
+/// Only a table with a row for each sample can be made a run of rows at a time.
+void require_room(const Model& model, const std::string& name, const Request& request) {
+  const Axis samples = sample_axis(model);
+  if (!request.axes.empty() && request.axes[0] == samples && !find_tie(model, samples) &&
+      !pairs_samples(request.value, samples)) {
+    return;
+  }
+  const double bytes = model.graph->volume(Axes(request.axes)) * sizeof(float);
+  if (const MemoryLimit limit = available_memory(); bytes > static_cast<double>(limit.bytes)) {
+    throw UserError(fmt::format("'{}' takes {} of memory, and {} leaves {}", name,
+                                format_bytes(static_cast<std::int64_t>(std::min(bytes, 1e18))), limit.source,
+                                format_bytes(limit.bytes)));
+  }
+}
+
 /// With a `noise`, the summary is an sd, and the mean of that variance is added to its square.
 void print_summary(SavedFit& saved, const std::string& name, const Request& request, bool exact_labels,
                    Node noise = {}) {
   Problem& problem = saved.problem;
   const Graph& graph = *problem.model.graph;
-  const double bytes = graph.volume(Axes(request.axes)) * sizeof(float);
-  if (const MemoryLimit limit = available_memory(); bytes > static_cast<double>(limit.bytes)) {
-    throw UserError(fmt::format("'{}' takes {:.1f} GB of memory, and {} leaves {}", name, bytes / 1e9,
-                                limit.source, format_bytes(limit.bytes)));
-  }
+  require_room(problem.model, name, request);
   std::vector<TableAxis> axes;
   for (const Axis axis : request.axes) {
     axes.push_back({graph.axes[axis].name, problem.data.labels.at(graph.original(axis))});
@@ -58,10 +70,12 @@ void print_summary(SavedFit& saved, const std::string& name, const Request& requ
   }
   std::vector<Request> requests{request};
   if (noise) requests.push_back({noise, request.axes});
-  auto values = summarise(problem.model, problem.data, saved.fit.posterior, requests);
-  for (std::size_t i = 0; noise && i < values[0].size(); ++i)
-    values[0][i] = std::hypot(values[0][i], std::sqrt(std::max(values[1][i], 0.0F)));
-  print_table(name, axes, values.front(), exact_labels);
+  const auto print_run = [&](std::int64_t first, std::vector<std::vector<float>>& values) {
+    for (std::size_t i = 0; noise && i < values[0].size(); ++i)
+      values[0][i] = std::hypot(values[0][i], std::sqrt(std::max(values[1][i], 0.0F)));
+    print_table(name, axes, values.front(), exact_labels, print_result, first);
+  };
+  summarise_by_rows(problem.model, problem.data, saved.fit.posterior, requests, print_run);
 }
 
 /// Makes the fit that of the new samples, if there are any. Returns each observation's variance.
@@ -73,7 +87,9 @@ std::vector<Node> prepare_prediction(SavedFit& saved, const Arguments& arguments
     set_axis_sizes(problem.model, problem.data);
     return generative.observation_variances;
   }
-  Placement placement = place(problem, saved.fit.posterior, arguments.data, arguments.new_axis);
+  DataOptions options = arguments.data;
+  options.may_stream = true;
+  Placement placement = place(problem, saved.fit.posterior, options, arguments.new_axis);
   print_notice(describe_inputs(placement.problem.inputs));
   if (placement.fit.status == Status::Diverged)
     throw std::runtime_error("the new samples could not be placed: " + placement.fit.failure);

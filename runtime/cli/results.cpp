@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "compiler/error.hpp"
+#include "runtime/analysis/measured_factors.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/export/export.hpp"
@@ -44,12 +45,13 @@ void run_export_file(const Arguments& arguments) {
         "these formats hold factors and loadings, and this model has none\n"
         "  'famc export DIR NAME' prints any of its variables");
   }
-  const Estimates& scores = all[0].scores;
+  const NamedSide& scores = all[0].scores;
   Exported exported{saved, all[0], model_annotations(saved.problem, all[0].set.scores)};
   Notes notes;
   if (saved.fit.status != Status::Converged)
     notes.push_back(
         fmt::format("this fit has not converged: its status is {}", status_name(saved.fit.status)));
+  if (all[0].measured_samples > 0) notes.push_back(sampling_notice(all[0].measured_samples));
   for (const std::string& source : options.annotate) {
     const std::size_t matched = add_annotations(source, scores.labels, exported.annotations);
     if (matched < scores.labels.size())

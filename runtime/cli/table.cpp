@@ -84,12 +84,15 @@ std::string field(const std::string& label, bool exact) {
 }
 
 void print_table(const std::string& name, const std::vector<TableAxis>& axes,
-                 const std::vector<float>& values, bool exact_labels, const Sink& sink) {
+                 const std::vector<float>& values, bool exact_labels, const Sink& sink, std::size_t first) {
+  std::size_t rows = values.size();
+  for (std::size_t side = 1; side < axes.size(); ++side) rows /= axes[side].labels.size();
   Lines lines;
   std::string header;
   for (const TableAxis& axis : axes) {
+    const auto labels = lines.keys.empty() ? axis.labels.subspan(first, rows) : axis.labels;
     Fields& fields = lines.keys.emplace_back();
-    for (const std::string& label : axis.labels) fields.push_back(field(label, exact_labels));
+    for (const std::string& label : labels) fields.push_back(field(label, exact_labels));
     header += field(axis.name, exact_labels) + '\t';
   }
   header += field(name, exact_labels);
@@ -99,7 +102,7 @@ void print_table(const std::string& name, const std::vector<TableAxis>& axes,
     lines.width = lines.keys[1].size();
     lines.keys.pop_back();
   }
-  if (!axes.empty()) sink(header + '\n');
+  if (!axes.empty() && first == 0) sink(header + '\n');
   print_lines(lines, values, sink);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@ namespace famc {
 
 struct TableAxis {
   std::string name;
-  std::vector<std::string> labels;
+  std::span<const std::string> labels;
 };
 
 /// Whether a spreadsheet that opened a table with this label would run it.
@@ -22,7 +23,9 @@ std::string field(const std::string& label, bool exact = false);
 using Sink = std::function<void(std::string_view)>;
 
 /// Prints row-major `values` as TSV: a bare number, a column, a matrix or, from three axes, a long table.
+/// They may be a run of the first axis's labels, from `first` on. The run at 0 comes with the header.
 void print_table(const std::string& name, const std::vector<TableAxis>& axes,
-                 const std::vector<float>& values, bool exact_labels, const Sink& sink = print_result);
+                 const std::vector<float>& values, bool exact_labels, const Sink& sink = print_result,
+                 std::size_t first = 0);
 
 }  // namespace famc

@@ -2,8 +2,11 @@
 
 // A fit in the files of other tools. docs/results.md gives the layouts.
 
+#include <algorithm>
 #include <filesystem>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/analysis/factor_matrices.hpp"
@@ -18,6 +21,12 @@ struct Exported {
   const FactorMatrices& factors;
   std::vector<Annotation> annotations;
 };
+
+inline bool has_repeats(std::span<const std::string> names) {
+  std::vector<std::string_view> sorted(names.begin(), names.end());
+  std::ranges::sort(sorted);
+  return std::ranges::adjacent_find(sorted) != sorted.end();
+}
 
 /// Each returns what its user should know about the file, a sentence each.
 using Notes = std::vector<std::string>;

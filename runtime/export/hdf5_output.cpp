@@ -15,6 +15,7 @@ struct Hdf5Output::Object {
   std::variant<HighFive::Group, HighFive::DataSet> handle;
 
   HighFive::Group& group() { return std::get<HighFive::Group>(handle); }
+  HighFive::DataSet& dataset() { return std::get<HighFive::DataSet>(handle); }
 };
 
 namespace {
@@ -66,17 +67,28 @@ Hdf5Output Hdf5Output::flags(const std::string& name, const std::vector<bool>& v
   return Hdf5Output({dataset});
 }
 
-Hdf5Output Hdf5Output::rows(const std::string& name, std::size_t count, std::size_t width,
+template <class Value>
+Hdf5Output Hdf5Output::blank(const std::string& name, const Shape& shape) const {
+  return Hdf5Output({object_->group().createDataSet<Value>(link(name), HighFive::DataSpace(shape))});
+}
+
+template <class Value>
+void Hdf5Output::write(const Shape& corner, const Shape& shape, const std::vector<Value>& values) const {
+  if (space_of(shape, values.size()).getElementCount() > 0)
+    object_->dataset().select(corner, shape).write_raw(values.data());
+}
+
+void Hdf5Output::write_rows(std::size_t first, std::size_t count,
                             const std::function<void(std::size_t, std::span<float>)>& fill) const {
-  auto dataset = object_->group().createDataSet<float>(link(name), HighFive::DataSpace(Shape{count, width}));
-  const std::size_t at_once = 1 + ((std::size_t{1} << 20U) / width);
-  std::vector<float> block(at_once * width);
-  for (std::size_t first = 0; first < count; first += at_once) {
-    const std::size_t height = std::min(at_once, count - first);
-    for (std::size_t row = 0; row < height; ++row) fill(first + row, {block.data() + (row * width), width});
-    dataset.select(Shape{first, 0}, Shape{height, width}).write_raw(block.data());
+  const std::size_t width = object_->dataset().getDimensions().at(1);
+  const std::size_t at_once = 1 + ((std::size_t{1} << 18U) / width);
+  std::vector<float> block;
+  for (std::size_t done = 0; done < count; done += at_once) {
+    const std::size_t height = std::min(at_once, count - done);
+    block.resize(height * width);
+    for (std::size_t row = 0; row < height; ++row) fill(done + row, {block.data() + (row * width), width});
+    write({first + done, 0}, {height, width}, block);
   }
-  return Hdf5Output({dataset});
 }
 
 template <class Value>
@@ -93,6 +105,10 @@ template Hdf5Output Hdf5Output::array(const std::string&, const std::vector<std:
                                       const Shape&) const;
 template Hdf5Output Hdf5Output::array(const std::string&, const std::vector<std::string>&,
                                       const Shape&) const;
+template Hdf5Output Hdf5Output::blank<float>(const std::string&, const Shape&) const;
+template Hdf5Output Hdf5Output::blank<std::int32_t>(const std::string&, const Shape&) const;
+template void Hdf5Output::write(const Shape&, const Shape&, const std::vector<float>&) const;
+template void Hdf5Output::write(const Shape&, const Shape&, const std::vector<std::int32_t>&) const;
 template const Hdf5Output& Hdf5Output::set(const std::string&, const bool&) const;
 template const Hdf5Output& Hdf5Output::set(const std::string&, const std::int64_t&) const;
 template const Hdf5Output& Hdf5Output::set(const std::string&, const std::string&) const;

@@ -32,8 +32,15 @@ class Hdf5Output {
   }
   /// As NumPy's booleans.
   Hdf5Output flags(const std::string& name, const std::vector<bool>& values, const Shape& shape) const;
-  /// A matrix that need not fit in memory.
-  Hdf5Output rows(const std::string& name, std::size_t count, std::size_t width,
+
+  /// An array that need not fit in memory, for `write` or `write_rows` to fill.
+  template <class Value>
+  Hdf5Output blank(const std::string& name, const Shape& shape) const;
+  /// Fills the part of this array that has the given corner and shape.
+  template <class Value>
+  void write(const Shape& corner, const Shape& shape, const std::vector<Value>& values) const;
+  /// Has `fill` make `count` rows of this matrix, which it numbers from 0, and puts them from `first` on.
+  void write_rows(std::size_t first, std::size_t count,
                   const std::function<void(std::size_t, std::span<float>)>& fill) const;
 
   template <class Value>

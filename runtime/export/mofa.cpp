@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "compiler/error.hpp"
 #include "runtime/analysis/measured_factors.hpp"
+#include "runtime/analysis/observed_runs.hpp"
 #include "runtime/data/wording.hpp"
 #include "runtime/export/export.hpp"
 #include "runtime/export/hdf5_output.hpp"
@@ -23,6 +23,17 @@ struct Group {
   std::string name;
   int index = -1;  ///< among the groups of each view's summary; -1 for all samples
   std::vector<std::int64_t> rows;
+};
+
+/// A group's samples within a run of all the samples.
+struct Members {
+  Members(const Group& group, std::int64_t first, std::int64_t count)
+      : rows(std::ranges::lower_bound(group.rows, first),
+             std::ranges::lower_bound(group.rows, first + count)),
+        earlier(rows.data() - group.rows.data()) {}
+
+  std::span<const std::int64_t> rows;
+  std::size_t earlier;  ///< how many of the group's come before them
 };
 
 /// Sorted by name, as mofax expects. There is one group unless every view has the same ones.
@@ -54,7 +65,7 @@ std::vector<Group> groups_of(const Exported& exported) {
 
 /// The scores, then each view's loadings, with the model's scales in them, so that their product is in the
 /// units of the data.
-std::vector<std::vector<float>> scaled_sides(const Exported& exported) {
+std::vector<Request> scaled_sides(const Exported& exported) {
   const FactorSet& set = exported.factors.set;
   Problem& problem = exported.saved.problem;
   const Node one = problem.model.graph->constant(1);
@@ -70,7 +81,30 @@ std::vector<std::vector<float>> scaled_sides(const Exported& exported) {
     requests[0] = {scores, {set.scores.axis, set.factor}};
     requests.push_back({multiplier.along_columns * view.loadings.value, {set.factor, view.loadings.axis}});
   }
-  return summarise(problem.model, problem.data, exported.saved.fit.posterior, requests);
+  return requests;
+}
+
+/// Each group's matrix has a row for each factor.
+void put_scores(const Hdf5Output& parent, const Exported& exported, const Request& scores,
+                const std::vector<Group>& groups) {
+  const std::size_t count = exported.factors.table.factors.size();
+  std::vector<Hdf5Output> matrices;
+  matrices.reserve(groups.size());
+  for (const Group& group : groups)
+    matrices.push_back(parent.blank<float>(group.name, {count, group.rows.size()}));
+  const auto put_run = [&](std::int64_t first, const std::vector<std::vector<float>>& found) {
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+      const Members members(groups[index], first, static_cast<std::int64_t>(found[0].size() / count));
+      std::vector<float> values;
+      for (std::size_t factor = 0; factor < count; ++factor) {
+        for (const std::int64_t row : members.rows)
+          values.push_back(found[0][((row - first) * count) + factor]);
+      }
+      matrices[index].write({0, members.earlier}, {count, members.rows.size()}, values);
+    }
+  };
+  Problem& problem = exported.saved.problem;
+  summarise_by_rows(problem.model, problem.data, exported.saved.fit.posterior, {scores}, put_run);
 }
 
 const char* likelihood_of(const ViewMatrices& view) {
@@ -79,28 +113,52 @@ const char* likelihood_of(const ViewMatrices& view) {
                                           : "gaussian";
 }
 
-/// As in MOFA, only Gaussian views are centred.
-void put_data(const Hdf5Output& root, const ViewMatrices& view, const Group& group) {
-  const std::size_t width = view.observed.columns;
-  std::vector<double> means(width);
-  std::vector<double> counts(width);
-  std::vector<float> row_values(width);
-  for (const std::int64_t row : group.rows) {
-    read_row(view.observed, row, row_values);
-    for (std::size_t column = 0; column < width; ++column) {
-      if (std::isnan(row_values[column])) continue;
-      means[column] += row_values[column];
-      ++counts[column];
+/// Of each group's features.
+std::vector<std::vector<double>> group_means(const ObservedRuns& runs, std::size_t view, std::size_t width,
+                                             const std::vector<Group>& groups) {
+  std::vector means(groups.size(), std::vector<double>(width));
+  std::vector counts = means;
+  std::vector<float> values(width);
+  runs.for_each(view, [&](std::int64_t first, const Observed& run) {
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+      const Members members(groups[index], first, run.rows);
+      for (const std::int64_t row : members.rows) {
+        read_row(run, row - first, values);
+        for (std::size_t column = 0; column < width; ++column) {
+          if (std::isnan(values[column])) continue;
+          means[index][column] += values[column];
+          ++counts[index][column];
+        }
+      }
     }
+  });
+  for (std::size_t index = 0; index < groups.size(); ++index)
+    std::ranges::transform(means[index], counts[index], means[index].begin(), std::divides());
+  return means;
+}
+
+/// As in MOFA, only Gaussian views are centred.
+void put_data(const Hdf5Output& root, const ObservedRuns& runs, std::size_t number, const ViewMatrices& view,
+              const std::vector<Group>& groups) {
+  const std::size_t width = view.loadings.labels.size();
+  const std::vector<std::vector<double>> means = group_means(runs, number, width, groups);
+  std::vector<Hdf5Output> matrices;
+  for (const Group& group : groups) {
+    root.group("intercepts").group(view.name).list(group.name, means[matrices.size()]);
+    matrices.push_back(
+        root.group("data").group(view.name).blank<float>(group.name, {group.rows.size(), width}));
   }
-  std::ranges::transform(means, counts, means.begin(), std::divides());
-  root.group("intercepts").group(view.name).list(group.name, means);
   const bool centred = likelihood_of(view) == std::string_view("gaussian");
-  const auto fill = [&](std::size_t row, std::span<float> values) {
-    read_row(view.observed, group.rows[row], values);
-    if (centred) std::ranges::transform(values, means, values.begin(), std::minus());
-  };
-  root.group("data").group(view.name).rows(group.name, group.rows.size(), width, fill);
+  runs.for_each(number, [&](std::int64_t first, const Observed& run) {
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+      const Members members(groups[index], first, run.rows);
+      const auto fill = [&](std::size_t row, std::span<float> values) {
+        read_row(run, members.rows[row] - first, values);
+        if (centred) std::ranges::transform(values, means[index], values.begin(), std::minus());
+      };
+      matrices[index].write_rows(members.earlier, members.rows.size(), fill);
+    }
+  });
 }
 
 void put_variance(const Hdf5Output& root, const FactorTable& table, const Group& group) {
@@ -151,7 +209,9 @@ void put_covariates(const Hdf5Output& root, const Exported& exported, const std:
     const auto fill = [&](std::size_t row, std::span<float> values) {
       for (std::size_t at = 0; at < values.size(); ++at) values[at] = covariates[at].values[group.rows[row]];
     };
-    root.group("cov_samples").rows(group.name, group.rows.size(), covariates.size(), fill);
+    root.group("cov_samples")
+        .blank<float>(group.name, {group.rows.size(), covariates.size()})
+        .write_rows(0, group.rows.size(), fill);
   }
 }
 
@@ -179,22 +239,21 @@ void put_training(const Hdf5Output& root, const Exported& exported) {
 
 Notes notes_on(const Exported& exported, const std::vector<Group>& groups) {
   const FactorMatrices& factors = exported.factors;
-  Names names(factors.scores.labels.begin(), factors.scores.labels.end());
   Notes notes;
-  if (std::set(names.begin(), names.end()).size() < names.size())
-    notes.emplace_back("samples repeat, which MOFA2 in R refuses");
+  if (has_repeats(factors.scores.labels)) notes.emplace_back("samples repeat, which MOFA2 in R refuses");
+  std::vector<std::string_view> names(factors.scores.labels.begin(), factors.scores.labels.end());
   for (const Group& group : groups) {
-    names.push_back(group.name);
+    names.emplace_back(group.name);
     if (group.index < 0 || group.name == factors.table.views[0].groups[group.index]) continue;
     notes.push_back(fmt::format("the file cannot name a group {}, so it is {}",
                                 in_quotes(factors.table.views[0].groups[group.index]),
                                 in_quotes(group.name)));
   }
   for (const ViewMatrices& view : factors.views) {
-    names.push_back(view.name);
+    names.emplace_back(view.name);
     names.insert(names.end(), view.loadings.labels.begin(), view.loadings.labels.end());
   }
-  const auto foreign = std::ranges::find_if(names, [](const std::string& name) {
+  const auto foreign = std::ranges::find_if(names, [](std::string_view name) {
     return std::ranges::any_of(name, [](unsigned char c) { return c > 127; });
   });
   if (foreign != names.end())
@@ -213,26 +272,26 @@ Notes write_mofa(const std::filesystem::path& path, const Exported& exported) {
   const FactorMatrices& factors = exported.factors;
   const std::size_t count = factors.table.factors.size();
   const std::vector<Group> groups = groups_of(exported);
-  const std::vector<std::vector<float>> sides = scaled_sides(exported);
+  Problem& problem = exported.saved.problem;
+  const std::vector<Request> sides = scaled_sides(exported);
+  const auto weights =
+      summarise(problem.model, problem.data, exported.saved.fit.posterior, {sides.begin() + 1, sides.end()});
+  const ObservedRuns runs(problem.model, problem.data, factors.set);
   Hdf5Output::create(path, [&](const Hdf5Output& root) {
     Names views;
     Names likelihoods;
     for (const ViewMatrices& view : factors.views) {
-      views.push_back(view.name);
-      likelihoods.emplace_back(likelihood_of(view));
       const auto features = view.loadings.labels;
       root.group("features").list(view.name, Names(features.begin(), features.end()));
-      root.group("expectations").group("W").array(view.name, sides[views.size()], {count, features.size()});
-      for (const Group& group : groups) put_data(root, view, group);
+      root.group("expectations").group("W").array(view.name, weights[views.size()], {count, features.size()});
+      put_data(root, runs, views.size(), view, groups);
+      views.push_back(view.name);
+      likelihoods.emplace_back(likelihood_of(view));
     }
+    put_scores(root.group("expectations").group("Z"), exported, sides[0], groups);
     Names names;
     for (const Group& group : groups) {
       names.push_back(group.name);
-      const auto fill = [&](std::size_t factor, std::span<float> values) {
-        for (std::size_t at = 0; at < values.size(); ++at)
-          values[at] = sides[0][(group.rows[at] * count) + factor];
-      };
-      root.group("expectations").group("Z").rows(group.name, count, group.rows.size(), fill);
       put_samples(root, exported, group);
       put_variance(root, factors.table, group);
     }

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <set>
 
+#include "runtime/analysis/observed_runs.hpp"
 #include "runtime/export/export.hpp"
 #include "runtime/export/hdf5_output.hpp"
 #include "runtime/store/version.hpp"
@@ -51,6 +52,7 @@ struct Block {
   std::size_t width = 0;
   std::vector<float> values;
   Names columns;
+  Request request;  ///< for the values, if there are none: they are then summarised as they are written
 };
 
 /// The samples or the features, with all that lies along them.
@@ -60,17 +62,25 @@ struct Margin {
   std::vector<Block> blocks;
 };
 
-void put_frame(const Hdf5Output& parent, const std::string& name, const Names& labels,
-               const std::vector<Annotation>& columns) {
+Hdf5Output open_frame(const Hdf5Output& parent, const std::string& name, const Names& labels) {
   const Hdf5Output frame = encoded(parent.group(name), "dataframe").set("_index", std::string("_index"));
   put(frame, "_index", labels);
+  return frame;
+}
+
+/// A column's name is also that of its dataset.
+std::string add_key(Names& order, std::string key) {
+  std::ranges::replace(key, '/', '_');
+  while (key.empty() || key == "." || key == "_index" || std::ranges::count(order, key) > 0) key += '_';
+  return order.emplace_back(std::move(key));
+}
+
+void put_frame(const Hdf5Output& parent, const std::string& name, const Names& labels,
+               const std::vector<Annotation>& columns) {
+  const Hdf5Output frame = open_frame(parent, name, labels);
   Names order;
   for (const Annotation& column : columns) {
-    // A column's name is also that of its dataset.
-    std::string key = column.name;
-    std::ranges::replace(key, '/', '_');
-    while (key.empty() || key == "." || key == "_index" || std::ranges::count(order, key) > 0) key += '_';
-    order.push_back(key);
+    const std::string key = add_key(order, column.name);
     if (column.levels.empty()) {
       put(frame, key, column.values);
       continue;
@@ -85,22 +95,61 @@ void put_frame(const Hdf5Output& parent, const std::string& name, const Names& l
   frame.set("column-order", order);
 }
 
+/// Takes whole rows of a block, from the row `first` on.
+using BlockWriter = std::function<void(std::size_t first, const std::vector<float>& values)>;
+
+BlockWriter open_block(const Hdf5Output& group, const Block& block, const Names& labels) {
+  const std::size_t width = block.width;
+  if (block.columns.empty()) {
+    const Hdf5Output matrix = encoded(group.blank<float>(block.name, {labels.size(), width}), "array");
+    return [=](std::size_t first, const std::vector<float>& values) {
+      matrix.write({first, 0}, {values.size() / width, width}, values);
+    };
+  }
+  const Hdf5Output frame = open_frame(group, block.name, labels);
+  Names order;
+  std::vector<Hdf5Output> columns;
+  columns.reserve(width);
+  for (const std::string& name : block.columns)
+    columns.push_back(encoded(frame.blank<float>(add_key(order, name), {labels.size()}), "array"));
+  frame.set("column-order", order);
+  return [=](std::size_t first, const std::vector<float>& values) {
+    std::vector<float> own(values.size() / width);
+    for (std::size_t column = 0; column < width; ++column) {
+      for (std::size_t row = 0; row < own.size(); ++row) own[row] = values[(row * width) + column];
+      columns[column].write({first}, {own.size()}, own);
+    }
+  };
+}
+
 /// Returns the group of the blocks.
-Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const Margin& margin) {
+Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const Margin& margin,
+                      SavedFit& saved) {
   put_frame(object, name, margin.labels, margin.columns);
   const Hdf5Output group = dict(object, name + "m");
+  std::vector<Request> requests;
+  std::vector<BlockWriter> writers;
   for (const Block& block : margin.blocks) {
-    if (block.columns.empty()) {
-      put(group, block.name, block.values, {margin.labels.size(), block.width});
+    const BlockWriter writer = open_block(group, block, margin.labels);
+    if (!block.values.empty()) {
+      writer(0, block.values);
       continue;
     }
-    std::vector<Annotation> columns(block.width);
-    for (std::size_t at = 0; at < block.values.size(); ++at)
-      columns[at % block.width].values.push_back(block.values[at]);
-    for (std::size_t column = 0; column < block.width; ++column) columns[column].name = block.columns[column];
-    put_frame(group, block.name, margin.labels, columns);
+    requests.push_back(block.request);
+    writers.push_back(writer);
   }
+  if (requests.empty()) return group;
+  summarise_by_rows(saved.problem.model, saved.problem.data, saved.fit.posterior, requests,
+                    [&](std::int64_t first, const auto& summaries) {
+                      for (std::size_t i = 0; i < writers.size(); ++i) writers[i](first, summaries[i]);
+                    });
   return group;
+}
+
+Places run_from(std::int64_t first, std::size_t count) {
+  Places places(count);
+  std::iota(places.begin(), places.end(), first);
+  return places;
 }
 
 /// The stored entries of the given rows, with NaN stored for what is missing.
@@ -113,10 +162,10 @@ SparseRows compressed_rows(const Observed& observed, const Places& rows) {
   std::vector<float> values(observed.columns);
   for (const std::int64_t row : rows) {
     if (has_all_columns && observed.is_present(0, row) && observed.holes(row).empty()) {
-      for (std::int64_t at = all.offsets[row]; at < all.offsets[row + 1]; ++at) {
-        kept.columns.push_back(all.columns[at]);
-        kept.values.push_back(all.values[at]);
-      }
+      const std::int64_t begin = all.offsets[row];
+      const std::int64_t end = all.offsets[row + 1];
+      kept.columns.insert(kept.columns.end(), all.columns.begin() + begin, all.columns.begin() + end);
+      kept.values.insert(kept.values.end(), all.values.begin() + begin, all.values.begin() + end);
     } else {
       read_row(observed, row, values);
       for (std::int32_t column = 0; column < observed.columns; ++column) {
@@ -130,20 +179,53 @@ SparseRows compressed_rows(const Observed& observed, const Places& rows) {
   return kept;
 }
 
-void put_data(const Hdf5Output& object, const Observed& observed, const Places& rows) {
-  if (!observed.array->sparse) {
-    const auto fill = [&](std::size_t row, std::span<float> values) {
-      read_row(observed, rows[row], values);
-    };
-    encoded(object.rows("X", rows.size(), observed.columns, fill), "array");
-    return;
+/// Returns the samples that `X` has: all of them, or those that the view has.
+Places put_data(const Hdf5Output& object, const ObservedRuns& runs, std::size_t view, bool keeps_absent) {
+  const auto rows_of = [&](const Observed& run) {
+    Places rows = run_from(0, run.rows);
+    std::erase_if(rows, [&](std::int64_t row) { return !keeps_absent && !run.is_present(0, row); });
+    return rows;
+  };
+  // An array's size is settled when it is made, so one pass only counts.
+  Places kept;
+  Places offsets{0};
+  std::size_t width = 0;
+  bool is_sparse = false;
+  runs.for_each(view, [&](std::int64_t first, const Observed& run) {
+    const Places rows = rows_of(run);
+    for (const std::int64_t row : rows) kept.push_back(first + row);
+    width = run.columns;
+    is_sparse = run.array->sparse.has_value();
+    if (!is_sparse) return;
+    const Places own = compressed_rows(run, rows).offsets;
+    for (std::size_t row = 0; row < rows.size(); ++row)
+      offsets.push_back(offsets.back() + own[row + 1] - own[row]);
+  });
+
+  std::size_t written = 0;
+  if (!is_sparse) {
+    const Hdf5Output matrix = encoded(object.blank<float>("X", {kept.size(), width}), "array");
+    runs.for_each(view, [&](std::int64_t, const Observed& run) {
+      const Places rows = rows_of(run);
+      matrix.write_rows(written, rows.size(),
+                        [&](std::size_t row, std::span<float> values) { read_row(run, rows[row], values); });
+      written += rows.size();
+    });
+    return kept;
   }
-  const SparseRows sparse = compressed_rows(observed, rows);
   const Hdf5Output group = encoded(object.group("X"), "csr_matrix", "0.1.0");
-  group.set("shape", Places{std::ssize(rows), observed.columns});
-  group.list("indptr", sparse.offsets);
-  group.list("indices", sparse.columns);
-  group.list("data", sparse.values);
+  group.set("shape", Places{std::ssize(kept), static_cast<std::int64_t>(width)});
+  group.list("indptr", offsets);
+  const Shape stored{static_cast<std::size_t>(offsets.back())};
+  const Hdf5Output indices = group.blank<std::int32_t>("indices", stored);
+  const Hdf5Output data = group.blank<float>("data", stored);
+  runs.for_each(view, [&](std::int64_t, const Observed& run) {
+    const SparseRows part = compressed_rows(run, rows_of(run));
+    indices.write({written}, {part.columns.size()}, part.columns);
+    data.write({written}, {part.values.size()}, part.values);
+    written += part.values.size();
+  });
+  return kept;
 }
 
 void put_settings(const Hdf5Output& object, const Exported& exported) {
@@ -170,9 +252,10 @@ void put_settings(const Hdf5Output& object, const Exported& exported) {
   }
 }
 
-Margin margin_of(const Estimates& side, const std::string& key, std::size_t factors) {
+Margin margin_of(const NamedSide& side, const std::string& key, std::size_t factors) {
   return {.labels = {side.labels.begin(), side.labels.end()},
-          .blocks = {{key, factors, side.mean}, {key + "_sd", factors, side.sd}}};
+          .blocks = {{.name = key, .width = factors, .request = side.mean},
+                     {.name = key + "_sd", .width = factors, .request = side.sd}}};
 }
 
 /// The samples, then each view's features. Each also gets the posterior means of the other latents along it:
@@ -181,16 +264,19 @@ std::vector<Margin> gather_margins(const Exported& exported) {
   const FactorMatrices& factors = exported.factors;
   Problem& problem = exported.saved.problem;
   const Graph& graph = *problem.model.graph;
-  std::vector<Margin> margins{margin_of(factors.scores, "X_famc", factors.table.factors.size())};
+  std::vector<Margin> margins;
+  margins.push_back(margin_of(factors.scores, "X_famc", factors.table.factors.size()));
   margins[0].columns = exported.annotations;
-  std::vector<const Estimates*> sides{&factors.scores};
+  std::vector<const NamedSide*> sides{&factors.scores};
   for (const ViewMatrices& view : factors.views) {
     margins.push_back(margin_of(view.loadings, "LFs", factors.table.factors.size()));
+    margins.back().blocks[0].values = view.means;
+    margins.back().blocks[1].values = view.sds;
     sides.push_back(&view.loadings);
   }
 
   const auto is_margin = [&](Axis axis) {
-    return std::ranges::count(sides, graph.original(axis), &Estimates::axis) > 0;
+    return std::ranges::count(sides, graph.original(axis), &NamedSide::axis) > 0;
   };
   std::vector<Request> requests;
   std::vector<std::pair<std::size_t, std::string>> targets;
@@ -203,23 +289,24 @@ std::vector<Margin> gather_margins(const Exported& exported) {
       if (std::erase(axes, sides[side]->axis) != 1 || axes.size() > 1) continue;
       if (!axes.empty() && (is_margin(axes[0]) || name.find('.') != std::string::npos)) continue;
       axes.insert(axes.begin(), sides[side]->axis);
-      requests.push_back({quantity.value, axes});
-      targets.emplace_back(side, name);
+      if (axes.size() == 1) {
+        requests.push_back({quantity.value, axes});
+        targets.emplace_back(side, name);
+        continue;
+      }
+      const Axis across = graph.original(axes[1]);
+      margins[side].blocks.push_back(
+          {.name = "famc_" + name,
+           .width = static_cast<std::size_t>(graph.size(across)),
+           .columns = is_labelled(problem.model, across) ? problem.data.labels[across] : Names(),
+           .request = {quantity.value, axes}});
     }
   }
   if (requests.empty()) return margins;
   auto means = summarise(problem.model, problem.data, exported.saved.fit.posterior, requests);
   for (std::size_t index = 0; index < requests.size(); ++index) {
     const auto& [side, name] = targets[index];
-    if (requests[index].axes.size() == 1) {
-      margins[side].columns.push_back({"famc_" + name, {}, std::move(means[index])});
-      continue;
-    }
-    const Axis across = graph.original(requests[index].axes[1]);
-    const bool labelled = is_labelled(problem.model, across);
-    margins[side].blocks.push_back({"famc_" + name, static_cast<std::size_t>(graph.size(across)),
-                                    std::move(means[index]),
-                                    labelled ? problem.data.labels[across] : Names()});
+    margins[side].columns.push_back({"famc_" + name, {}, std::move(means[index])});
   }
   return margins;
 }
@@ -243,12 +330,10 @@ Margin stack_features(const Exported& exported, const std::vector<Margin>& margi
   return all;
 }
 
-bool has_repeats(const Names& names) { return std::set(names.begin(), names.end()).size() < names.size(); }
-
 /// Gives repeats the endings -1, -2 and so on, as anndata does, and says whether there were any.
 bool make_unique(Names& names) {
+  if (!has_repeats(names)) return false;
   std::set taken(names.begin(), names.end());
-  if (taken.size() == names.size()) return false;
   std::map<std::string, int> endings;
   for (std::string& name : names) {
     const auto [entry, is_first] = endings.emplace(name, 0);
@@ -269,15 +354,10 @@ void put_membership(const Hdf5Output& map, const Hdf5Output& blocks, const std::
   encoded(blocks.flags(name, {positions.begin(), positions.end()}, {size}), "array");
 }
 
-Places run_from(std::int64_t first, std::size_t count) {
-  Places places(count);
-  std::iota(places.begin(), places.end(), first);
-  return places;
-}
-
 }  // namespace
 
 Notes write_h5ad(const std::filesystem::path& path, const Exported& exported) {
+  SavedFit& saved = exported.saved;
   const std::vector<Margin> margins = gather_margins(exported);
   const bool has_one_view = margins.size() == 2;
   Margin features = has_one_view ? margins[1] : stack_features(exported, margins, false);
@@ -290,16 +370,17 @@ Notes write_h5ad(const std::filesystem::path& path, const Exported& exported) {
   }
   Hdf5Output::create(path, [&](const Hdf5Output& root) {
     encoded(root, "anndata", "0.1.0");
-    put_margin(root, "obs", margins[0]);
-    put_margin(root, "var", features);
+    put_margin(root, "obs", margins[0], saved);
+    put_margin(root, "var", features, saved);
     if (has_one_view)
-      put_data(root, exported.factors.views[0].observed, run_from(0, margins[0].labels.size()));
+      put_data(root, {saved.problem.model, saved.problem.data, exported.factors.set}, 0, true);
     put_settings(root, exported);
   });
   return notes;
 }
 
 Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
+  SavedFit& saved = exported.saved;
   std::vector<Margin> margins = gather_margins(exported);
   // mudata joins its tables by name, so it would multiply the rows of a name that repeats.
   bool renamed = false;
@@ -309,26 +390,26 @@ Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
   const auto write = [&](const Hdf5Output& root) {
     encoded(root, "MuData", "0.1.0").set("axis", std::int64_t{0});
     root.set("encoder", std::string("famc")).set("encoder-version", std::string(version()));
-    const Hdf5Output obsm = put_margin(root, "obs", samples);
-    const Hdf5Output varm = put_margin(root, "var", features);
+    const Hdf5Output obsm = put_margin(root, "obs", samples, saved);
+    const Hdf5Output varm = put_margin(root, "var", features, saved);
     const Hdf5Output obsmap = dict(root, "obsmap");
     const Hdf5Output varmap = dict(root, "varmap");
     const Hdf5Output modalities = root.group("mod").set("mod-order", features.columns[0].levels);
+    const ObservedRuns runs(saved.problem.model, saved.problem.data, exported.factors.set);
     std::int64_t first_feature = 0;
     for (std::size_t index = 0; index < exported.factors.views.size(); ++index) {
       const ViewMatrices& view = exported.factors.views[index];
-      Places rows = run_from(0, samples.labels.size());
-      std::erase_if(rows, [&](std::int64_t row) { return !view.observed.is_present(0, row); });
-      Margin present;
-      for (const std::int64_t row : rows) present.labels.push_back(samples.labels[row]);
       const Hdf5Output object = encoded(modalities.group(view.name), "anndata", "0.1.0");
-      put_margin(object, "obs", present);
-      put_margin(object, "var", margins[index + 1]);
-      put_data(object, view.observed, rows);
+      const Places rows = put_data(object, runs, index, false);
+      Margin present;
+      present.labels.reserve(rows.size());
+      for (const std::int64_t row : rows) present.labels.push_back(samples.labels[row]);
+      put_margin(object, "obs", present, saved);
+      put_margin(object, "var", margins[index + 1], saved);
       put_membership(obsmap, obsm, view.name, rows, samples.labels.size());
-      put_membership(varmap, varm, view.name, run_from(first_feature, view.observed.columns),
+      put_membership(varmap, varm, view.name, run_from(first_feature, view.loadings.labels.size()),
                      features.labels.size());
-      first_feature += view.observed.columns;
+      first_feature += std::ssize(view.loadings.labels);
     }
     put_settings(root, exported);
   };

@@ -119,16 +119,14 @@ Placement place(const Problem& trained, const Posterior& posterior, const DataOp
   bind_new_samples(placement.problem, trained, options, samples);
   freeze_statistics(placement, samples, measure_statistics(trained, posterior, samples));
 
-  Posterior held = posterior;
+  Posterior held(posterior.size());
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
     Variable& variable = model.variables[i];
     // With a start for every variable, no factors are sought in the new data.
     variable.init = model.graph->constant(variable.support == Support::Real ? 0 : 0.5);
-    if (runs_along(*model.graph, variable.axes, samples)) {
-      held[i] = {};
-    } else {
-      variable.log_prior = {};
-    }
+    if (runs_along(*model.graph, variable.axes, samples)) continue;
+    held[i] = posterior[i];
+    variable.log_prior = {};
   }
   placement.fit = fit_the_rest(model, placement.problem.data, {.starts = 1}, held);
   return placement;

@@ -12,6 +12,7 @@
 #include "compiler/error.hpp"
 #include "runtime/analysis/factor_matrices.hpp"
 #include "runtime/analysis/network_fit.hpp"
+#include "runtime/analysis/observed_runs.hpp"
 #include "runtime/data/annotations.hpp"
 #include "runtime/store/folder.hpp"
 #include "runtime/store/saved_fit.hpp"
@@ -70,42 +71,45 @@ Json collect(const Places& places, Get get) {
 }
 
 /// The share that is missing in each of a few hundred runs of samples.
-Json missing_shares(const Observed& observed) {
-  const std::size_t bins = std::min<std::size_t>(observed.rows, most_points);
-  double absent_columns = 0;
-  for (std::int64_t column = 0; column < observed.columns; ++column)
-    absent_columns += observed.is_present(1, column) ? 0 : 1;
+Json missing_shares(const ObservedRuns& runs, std::size_t view, std::size_t samples) {
+  const std::size_t bins = std::min(samples, most_points);
   std::vector<double> missing(bins);
   std::vector<double> rows(bins);
-  for (std::int64_t row = 0; row < observed.rows; ++row) {
-    const std::size_t bin = row * bins / observed.rows;
-    const double holes = absent_columns + static_cast<double>(observed.holes(row).size());
-    missing[bin] += observed.is_present(0, row) ? holes / static_cast<double>(observed.columns) : 1;
-    ++rows[bin];
-  }
+  runs.for_each(view, [&](std::int64_t first, const Observed& run) {
+    double absent_columns = 0;
+    for (std::int64_t column = 0; column < run.columns; ++column)
+      absent_columns += run.is_present(1, column) ? 0 : 1;
+    for (std::int64_t row = 0; row < run.rows; ++row) {
+      const std::size_t bin = (first + row) * bins / samples;
+      const double holes = absent_columns + static_cast<double>(run.holes(row).size());
+      missing[bin] += run.is_present(0, row) ? holes / static_cast<double>(run.columns) : 1;
+      ++rows[bin];
+    }
+  });
   return collect(all_places(bins), [&](std::size_t bin) { return rounded(missing[bin] / rows[bin], 2); });
 }
 
-Json describe_view(const ViewMatrices& view, const ViewSummary& summary, const Places& factors) {
+Json describe_view(const ViewMatrices& view, const ViewSummary& summary, const Places& factors,
+                   const Json& missing) {
   const auto describe_shares = [&](const std::string& name, const VarianceExplained& shares) {
     return Json{{"name", name},
                 {"total", rounded(shares.total)},
                 {"shares", collect(factors, [&](std::size_t k) { return rounded(shares.per_factor[k]); })}};
   };
-  const Estimates& loadings = view.loadings;
+  const NamedSide& loadings = view.loadings;
   const std::size_t width = summary.overall.per_factor.size();
   const auto top_weights = [&](std::size_t k) {
-    const auto size = [&](std::size_t row) { return std::abs(loadings.mean[(row * width) + k]); };
+    const auto size = [&](std::size_t row) { return std::abs(view.means[(row * width) + k]); };
     return collect(largest(loadings.labels.size(), most_weights, size), [&](std::size_t row) {
       return Json{{"label", loadings.labels[row]},
-                  {"mean", rounded(loadings.mean[(row * width) + k])},
-                  {"sd", rounded(loadings.sd[(row * width) + k])}};
+                  {"mean", rounded(view.means[(row * width) + k])},
+                  {"sd", rounded(view.sds[(row * width) + k])}};
     });
   };
   Json entry = describe_shares(view.name, summary.overall);
   entry["approximate"] = summary.approximate;
   entry["features"] = loadings.labels.size();
-  entry["missing"] = missing_shares(view.observed);
+  entry["missing"] = missing;
   entry["group_count"] = summary.groups.size();
   entry["groups"] = collect(all_places(std::min(summary.groups.size(), most_groups)), [&](std::size_t group) {
     return describe_shares(summary.groups[group], summary.per_group[group]);
@@ -145,22 +149,45 @@ Places shown_factors(const FactorTable& table) {
   return shown;
 }
 
+/// Some rows, which increase, of summaries that are `width` wide.
+std::vector<std::vector<float>> summarise_rows(SavedFit& saved, const std::vector<Request>& requests,
+                                               const Places& rows, std::size_t width) {
+  std::vector<std::vector<float>> kept(requests.size());
+  auto next = rows.begin();
+  const auto keep = [&](std::size_t first, const std::vector<std::vector<float>>& found) {
+    for (; next != rows.end() && (*next - first) * width < found[0].size(); ++next) {
+      for (std::size_t i = 0; i < kept.size(); ++i)
+        std::copy_n(&found[i][(*next - first) * width], width, std::back_inserter(kept[i]));
+    }
+  };
+  summarise_by_rows(saved.problem.model, saved.problem.data, saved.fit.posterior, requests, keep);
+  return kept;
+}
+
 Json describe_factors(SavedFit& saved, const FactorMatrices& matrices,
                       const std::vector<Annotation>& annotations, std::size_t sample_count,
                       std::vector<std::string>& notes) {
   Model& model = saved.problem.model;
   const FactorTable& table = matrices.table;
-  const Estimates& scores = matrices.scores;
+  const NamedSide& scores = matrices.scores;
   const Places factors = shown_factors(table);
   Places samples;
   std::ranges::sample(all_places(scores.labels.size()), std::back_inserter(samples),
                       static_cast<std::ptrdiff_t>(sample_count), std::mt19937());
+  std::vector<Request> requests{scores.mean, scores.sd};
+  const auto trend = std::ranges::find(model.quantities, scores.name + ".trend", &Quantity::name);
+  const std::vector<Axis>& axes = scores.mean.axes;
+  const bool has_trend = trend != model.quantities.end() && Axes(trend->axes) == Axes(axes);
+  if (has_trend) requests.insert(requests.end(), {{trend->value, axes}, {trend->value, axes, Statistic::Sd}});
+  const std::size_t width = table.factors.size();
+  const std::vector<std::vector<float>> moments = summarise_rows(saved, requests, samples, width);
   const auto by_factor = [&](const std::vector<float>& values) {
     return collect(factors, [&](std::size_t k) {
-      return collect(samples,
-                     [&](std::size_t row) { return rounded(values[(row * table.factors.size()) + k]); });
+      return collect(all_places(samples.size()),
+                     [&](std::size_t row) { return rounded(values[(row * width) + k]); });
     });
   };
+  const ObservedRuns runs(model, saved.problem.data, matrices.set);
   Json set = {{"axis", table.axis},
               {"labelled", table.labelled},
               {"factor_count", table.factors.size()},
@@ -169,23 +196,20 @@ Json describe_factors(SavedFit& saved, const FactorMatrices& matrices,
               {"active", collect(factors, [&](std::size_t k) { return bool{table.active[k]}; })},
               {"sample_axis", model.graph->axes[scores.axis].name},
               {"sample_count", scores.labels.size()},
-              {"scores", by_factor(scores.mean)},
+              {"scores", by_factor(moments[0])},
               {"annotations", describe_annotations(annotations, samples, notes)},
               {"notices", matrices.notices},
               {"views", collect(all_places(table.views.size()), [&](std::size_t view) {
-                 return describe_view(matrices.views[view], table.views[view], factors);
+                 return describe_view(matrices.views[view], table.views[view], factors,
+                                      missing_shares(runs, view, scores.labels.size()));
                })}};
   if (samples.size() <= most_samples_in_detail) {
     set["labels"] = collect(samples, [&](std::size_t row) { return scores.labels[row]; });
-    set["sds"] = by_factor(scores.sd);
+    set["sds"] = by_factor(moments[1]);
   }
-  const auto trend = std::ranges::find(model.quantities, scores.name + ".trend", &Quantity::name);
-  const std::vector<Axis> axes{scores.axis, matrices.set.factor};
-  if (trend != model.quantities.end() && Axes(trend->axes) == Axes(axes)) {
-    const auto moments = summarise(model, saved.problem.data, saved.fit.posterior,
-                                   {{trend->value, axes}, {trend->value, axes, Statistic::Sd}});
-    set["trends"] = by_factor(moments[0]);
-    set["trend_sds"] = by_factor(moments[1]);
+  if (has_trend) {
+    set["trends"] = by_factor(moments[2]);
+    set["trend_sds"] = by_factor(moments[3]);
   }
   return set;
 }
@@ -195,7 +219,7 @@ Json describe_sets(SavedFit& saved, const ReportOptions& options, std::vector<st
   const auto all = factor_matrices(saved.problem.model, saved.problem.data, saved.fit.posterior);
   if (all.empty() && !options.annotate.empty()) throw UserError("this fit has no factors to annotate");
   return collect(all_places(all.size()), [&](std::size_t index) {
-    const Estimates& scores = all[index].scores;
+    const NamedSide& scores = all[index].scores;
     std::vector<Annotation> annotations = model_annotations(saved.problem, all[index].set.scores);
     for (const std::string& source : options.annotate) {
       if (scores.axis != all[0].scores.axis) break;
