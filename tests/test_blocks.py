@@ -1,9 +1,11 @@
 """Fits in minibatches, in blocks under a budget, and on several ranks, against plain fits."""
 
+import io
 import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import h5py
@@ -11,6 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from gpu.cases import CASES, GRADIENTS, arrays, workloads
+
+from driver import MEASURE  # isort: skip
 
 TIED = {"ojsnmf"}
 REGRESSION = """
@@ -176,3 +180,50 @@ def test_famc_does_not_link_mpi(famc):
     libraries = subprocess.check_output(["ldd", famc.executable], text=True)
     assert "libhdf5" in libraries
     assert "libmpi" not in libraries
+
+
+def test_a_rare_kind_of_sample_gets_its_factor(famc):
+    """Its direction stands little above the noise, and a pilot fit would not see it at all."""
+    rng = np.random.default_rng(0)
+    rows, columns = 100_000, 300
+    is_rare = np.zeros(rows)
+    is_rare[rng.choice(rows, 150, replace=False)] = 1
+    y = rng.standard_normal((rows, columns), "float32")
+    y += np.outer(rng.normal(size=rows), rng.normal(size=columns)) + np.outer(
+        is_rare, rng.normal(0, 1.3, columns)
+    )
+    fit = ["fit", "mofa", *data(famc, {"a": workloads.labelled(y, "c", "g")}), "--overwrite", "--out", "fit"]
+    assert "a pilot fit to 14%" in famc(*fit, "--set", "factor=1").stderr
+    assert "pilot" not in famc(*fit, "--set", "factor=3").stderr
+    assert famc.table("export", "fit", "z").corrwith(pd.Series(is_rare).add_prefix("c")).abs().max() > 0.6
+
+
+def test_a_fit_resumes_from_each_stage_of_its_start(famc):
+    fit = ["fit", "mofa", *data(famc, {"a": workloads.real(100_000, 20, 0)["y"]}), "--set", "factor=2"]
+    process = famc.start(*fit, "--out", "whole", "--checkpoint-every", 0, stderr=subprocess.DEVNULL)
+    checkpoints = {}
+    while process.poll() is None:
+        time.sleep(0.005)
+        if (famc.folder / "whole/fit.h5").exists():
+            saved = (famc.folder / "whole/fit.h5").read_bytes()
+            with h5py.File(io.BytesIO(saved)) as file:
+                if "optimiser/numbers" in file:
+                    checkpoints.setdefault(file["optimiser/numbers"].attrs.get("stage", 0), saved)
+    assert len(checkpoints) > 1
+    for stage, saved in checkpoints.items():
+        (famc.folder / f"{stage}").mkdir()
+        (famc.folder / f"{stage}/fit.h5").write_bytes(saved)
+        assert "Resuming" in famc(*fit, "--out", stage, "--resume").stderr
+        assert summary(famc, f"{stage}")["elbo"] == summary(famc, "whole")["elbo"]
+
+
+def test_a_budget_holds_and_changes_the_fit_little(famc):
+    fit = [*counts(famc, 60_000, 600), "--set", "factor=20", "--steps", 60]
+    famc(*fit, "--out", "free")
+    command = [sys.executable, "-S", "-c", MEASURE, famc.executable, *map(str, fit), "--memory", "220M"]
+    done = subprocess.run([*command, "--out", "held"], cwd=famc.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "stay in a scratch file" in done.stderr
+    assert int(done.stdout.split()[1]) < 220e6
+    assert summary(famc, "held")["elbo"] > summary(famc, "free")["elbo"] - 0.005 * 60_000 * 600
+    assert sorted(os.listdir(famc.folder / "held")) == sorted(os.listdir(famc.folder / "free"))

@@ -168,3 +168,13 @@ def test_fit_resumes_on_the_other_device(famc, emulated, small):
 
 def test_explain_prints_cuda_without_a_gpu(famc, small):
     assert "__global__" in famc("explain", *small[1:-2], "--emit", "cuda").stdout
+
+
+@pytest.mark.parametrize("case", ["counts", "grouped"])
+def test_minibatches_match_the_cpu(famc, emulated, case):
+    compare(famc, emulated, case, (*GRADIENTS, "--batch", "40"))
+
+
+def test_data_larger_than_the_gpu_pass_through_it_in_blocks(famc, emulated):
+    compare(famc, emulated, "many_tiles", GRADIENTS, free=1_500_000)
+    assert 0 < summary(famc, "forwards")["block"] < 20_000

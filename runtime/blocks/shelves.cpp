@@ -10,6 +10,12 @@
 
 namespace famc {
 
+Shelves::~Shelves() {
+  shelves_.clear();
+  spares_ = {};
+  malloc_trim(0);
+}
+
 void Shelves::save(Entry& entry, const Block& from) {
   OpenFile& file = file_ ? *file_ : file_.emplace();
   const std::span<const std::byte> bytes(from.as<std::byte>(), entry.bytes);

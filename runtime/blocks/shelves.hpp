@@ -18,6 +18,12 @@ class Shelves {
  public:
   using Indices = std::vector<std::size_t>;
 
+  Shelves() = default;
+  Shelves(const Shelves&) = delete;
+  Shelves& operator=(const Shelves&) = delete;
+  /// Hands the memory back to the system, which the allocator would not do for so many small buffers.
+  ~Shelves();
+
   // Every shelf has the same columns. Memory goes to the columns in their order.
 
   /// Adds a shelf, and keeps it in memory if that leaves `reserve` bytes available.

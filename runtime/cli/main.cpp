@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <omp.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -26,9 +27,11 @@ int dispatch(const Arguments& arguments) {
     alone.emplace();
   }
   if (arguments.memory) set_memory_budget(*arguments.memory);
-  // OpenMP's own count follows the affinity mask and OMP_NUM_THREADS, but not a container's quota.
-  const int cores = omp_get_max_threads();
-  omp_set_num_threads(arguments.threads.value_or(std::min(cores, core_quota().value_or(cores))));
+  // OpenMP's own count follows the affinity mask and OMP_NUM_THREADS, but not a container's quota, or ranks
+  // that share their cores.
+  const int cores = core_quota().value_or(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));
+  const int share = std::max(1, cores / (alone ? 1 : team::on_this_machine()));
+  omp_set_num_threads(arguments.threads.value_or(std::min(omp_get_max_threads(), share)));
   switch (arguments.command) {
     case Command::Fit: return run_fit(arguments);
     case Command::Check: run_check(arguments); break;

@@ -65,9 +65,11 @@ Matrix orthonormalise(const Matrix& a) {
       a, found.vectors.leftCols(rank) * found.values.head(rank).cwiseSqrt().cwiseInverse().asDiagonal());
 }
 
-/// More where they are cheap. It depends on the shape alone, so sparse and dense storage agree.
+/// Enough for a component half as large again as the noise to outgrow all the directions that the basis
+/// lacks, and more where they are cheap. It depends on the shape alone, so sparse and dense storage agree.
 int iterations_for(double rows, double columns, double width) {
-  return static_cast<int>(std::clamp(6e8 / (rows * columns * width), 3.0, 10.0));
+  const double needed = 1 + (std::log(std::min(rows, columns) / width) / std::log(1.5 * 1.5));
+  return static_cast<int>(std::clamp(std::max(needed, 6e8 / (rows * columns * width)), 3.0, 10.0));
 }
 
 /// The largest squared singular value of noise whose columns have these variances: the edge of the

@@ -39,21 +39,29 @@ Start start_from_excerpt(Model& model, const Dataset& data, const Excerpts& exce
   return start;
 }
 
+Start start_alone(Model& model, const Dataset& data, const Excerpts& excerpts, const Blocking& blocking,
+                  int attempt) {
+  const Partition& partition = blocking.partition;
+  if (blocking.pilot_groups < partition.groups || blocking.start_rows < partition.rows)
+    return start_from_excerpt(model, data, excerpts, blocking, attempt);
+  if (is_streamed(data)) return make_start(model, in_memory(model, data), partition.seed, attempt);
+  return make_start(model, data, partition.seed, attempt);
+}
+
 }  // namespace
 
-Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpts, const Blocking& blocking,
+Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpts, Blocking& blocking,
                       int attempt) {
   Start start{Posterior(model.variables.size()), {}};
   team::lead([&] {
-    const Partition& partition = blocking.partition;
-    if (blocking.pilot_groups < partition.groups || blocking.start_rows < partition.rows) {
-      start = start_from_excerpt(model, data, excerpts, blocking, attempt);
-    } else if (is_streamed(data)) {
-      start = make_start(model, in_memory(model, data), partition.seed, attempt);
-    } else {
-      start = make_start(model, data, partition.seed, attempt);
-    }
+    start = start_alone(model, data, excerpts, blocking, attempt);
+    const std::int64_t most = blocking.partition.groups * blocking.start_rows / blocking.partition.rows;
+    if (attempt > 0 || !start.has_doubtful_factors || most <= blocking.pilot_groups) return;
+    blocking.pilot_groups = most;
+    start = {};
+    start = start_alone(model, data, excerpts, blocking, attempt);
   });
+  blocking.pilot_groups = team::from_leader(blocking.pilot_groups);
   team::share(start.informed);
   start.is_one_of_many = team::any(start.is_one_of_many);
   return start;

@@ -8,9 +8,10 @@
 
 namespace famc {
 
-/// The start of all the samples if they are few enough, and otherwise that of the pilot's. Every rank calls
-/// it, and only the leader gets the guides.
-Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpts, const Blocking& blocking,
+/// The start of all the samples if they are few enough, and otherwise that of the pilot's. A pilot would
+/// switch off a factor that it cannot tell from noise, so the first attempt then makes it as large as it can
+/// be. Every rank calls it, and only the leader gets the guides.
+Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpts, Blocking& blocking,
                       int attempt);
 
 /// Gives every sample outside `rows` the mean of the guides of those in it, unless the model has an `init`

@@ -26,6 +26,8 @@ constexpr std::int64_t most_groups = 64;
 /// Starting a fit, and summarising it, each make about so many copies of the data that they see.
 constexpr double passing_copies = 3;
 constexpr double fewest_start_rows = 256;
+/// The leader makes the start alone.
+constexpr double most_start_rows = 1 << 18;
 /// Whatever its size, a fit in blocks needs this much for the compiler and for the blocks in use.
 constexpr std::int64_t least_working_bytes = 96 << 20;
 
@@ -52,24 +54,31 @@ std::optional<std::string> obstacle_to_blocks(const Model& model) {
   return find_tie(model, samples);
 }
 
-Blocking plan_blocks(const Model& model, const Dataset& data, const FitOptions& options, std::string reason) {
+Blocking plan_blocks(const Model& model, const Dataset& data, const FitOptions& options, const Position& at,
+                     std::string reason) {
   const Axis samples = sample_axis(model);
   const std::int64_t rows = model.graph->size(samples);
   const double bytes =
       1 + data_bytes_per_sample(model, data, samples) + guide_bytes_per_sample(model, samples);
   const double affordable = static_cast<double>(available_memory().bytes) / 2 / (1 + passing_copies) / bytes;
-  const double rounded = std::exp2(std::floor(std::log2(std::max(affordable, fewest_start_rows))));
+  const double rounded =
+      std::exp2(std::floor(std::log2(std::clamp(affordable, fewest_start_rows, most_start_rows))));
   const std::int64_t start_rows = team::from_leader(std::min(rows, static_cast<std::int64_t>(rounded)));
   const std::int64_t piloted = rows < many_rows ? start_rows : std::min(pilot_rows, start_rows);
 
   Blocking blocking{.partition = {.rows = rows, .seed = options.seed},
-                    .start_rows = std::min(start_rows, many_rows - 1),
+                    .start_rows = start_rows,
                     .has_minibatches = options.batch.value_or(rows) < rows,
                     .reason = std::move(reason)};
   std::int64_t& groups = blocking.partition.groups;
   groups = blocking.has_minibatches ? ceil_div(rows, options.batch.value_or(rows))
                                     : std::min(ceil_div(rows, piloted), most_groups);
   if (blocking.has_minibatches) blocking.pilot_groups = ceil_div(groups * piloted, rows);
+  if (at.groups > 0) {
+    groups = static_cast<std::int64_t>(at.groups);
+    blocking.pilot_groups = static_cast<std::int64_t>(at.pilot_groups);
+  }
+  if (at.start_rows > 0) blocking.start_rows = static_cast<std::int64_t>(at.start_rows);
   blocking.partition.fit_blocks(longest_block(model, data, samples));
   return blocking;
 }
@@ -81,7 +90,7 @@ std::int64_t checkpoint_bytes(const TrainingPlan& whole) {
 }
 
 std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const FitOptions& options,
-                                        TrainingPlan& whole, bool was_in_blocks) {
+                                        TrainingPlan& whole, const Position& at) {
   Graph& graph = *model.graph;
   const std::optional<std::string> obstacle = obstacle_to_blocks(model);
   const Axis samples = sample_axis(model);
@@ -99,9 +108,9 @@ std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const
   }
 
   const auto blocks = [&](std::string reason) {
-    return plan_blocks(model, data, options, std::move(reason));
+    return plan_blocks(model, data, options, at, std::move(reason));
   };
-  if (asks || was_in_blocks) return blocks("");
+  if (asks || at.start_rows > 0) return blocks("");
   if (team::size() > 1) return blocks(fmt::format("There are {} ranks", team::size()));
   if (is_streamed(data)) return blocks("The data are streamed");
   if (rows >= many_rows && !wants_gpu(whole, options)) return blocks("The samples are many");
@@ -117,7 +126,8 @@ std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const
                             limit.source, format_bytes(limit.bytes)));
 }
 
-std::string describe(const Blocking& blocking, const std::string& axis) {
+std::string describe(const Blocking& blocking, const Model& model, std::int64_t bytes_on_disk) {
+  const std::string& axis = model.graph->axes[sample_axis(model)].name;
   const Partition& partition = blocking.partition;
   std::string text = blocking.reason.empty() ? "The" : blocking.reason + ", so the";
   text += fmt::format(" {} labels of '{}' are taken ", with_commas(partition.rows), axis);
@@ -126,9 +136,10 @@ std::string describe(const Blocking& blocking, const std::string& axis) {
                             with_commas(partition.groups), with_commas(partition.group_size()))
               : fmt::format("in blocks of up to {}. Each step uses them all, as one batch.",
                             with_commas(partition.length));
-  if (blocking.pilot_groups == partition.groups) return text;
-  return text + fmt::format(" The fit starts from one to about {} of them.",
-                            with_commas(partition.rows * blocking.pilot_groups / partition.groups));
+  if (bytes_on_disk == 0) return text;
+  return text +
+         fmt::format("\nAbout {} of the blocks stay in a scratch file in {}, as {} leaves no room for them.",
+                     format_bytes(bytes_on_disk), scratch_folder().string(), available_memory().source);
 }
 
 std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "runtime/blocks/partition.hpp"
+#include "runtime/svi/position.hpp"
 #include "runtime/svi/training_plan.hpp"
 
 namespace famc {
@@ -20,12 +21,13 @@ struct Blocking {
 };
 
 /// Nothing if the fit is best made in one piece, for which `whole` has then been lowered. A UserError if
-/// blocks are needed and the model's samples are tied. A fit that `was_in_blocks` before stays so.
+/// blocks are needed and the model's samples are tied. A fit that is resumed `at` a position keeps its
+/// groups.
 std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const FitOptions& options,
-                                        TrainingPlan& whole, bool was_in_blocks = false);
+                                        TrainingPlan& whole, const Position& at = {});
 
-/// One line for the user.
-std::string describe(const Blocking& blocking, const std::string& axis);
+/// For the user.
+std::string describe(const Blocking& blocking, const Model& model, std::int64_t bytes_on_disk);
 
 /// The bytes of a plan's guides and optimiser state, as a checkpoint holds them.
 std::int64_t checkpoint_bytes(const TrainingPlan& whole);

@@ -32,6 +32,9 @@ constexpr double forgiven = 0.25;
 constexpr std::int64_t held_steps = 5;
 /// Rival starts are compared once their rate has been cut this often.
 constexpr double trial_cuts = 3;
+/// Samples are placed only roughly, since they go on moving once the shared latents do.
+constexpr double placing_window = 5;
+constexpr double placing_laxity = 100;
 /// A start whose objective overflows is tried again this often, each time with guides 20 times as narrow.
 constexpr int most_narrowings = 10;
 constexpr float narrowing = 3;
@@ -110,7 +113,7 @@ class Optimisation {
     trainer_.reset();
     auto whole = std::make_unique<TrainingPlan>(model_, data_, options_, at_.unexpanded == 0);
     checkpoint_bytes_ = checkpoint_bytes(*whole);
-    if (!blocking_) blocking_ = choose_blocking(model_, data_, options_, *whole, at_.start_rows > 0);
+    if (!blocking_) blocking_ = choose_blocking(model_, data_, options_, *whole, at_);
     if (blocking_) {
       compile_in_blocks(*blocking_, *whole, is_first);
     } else {
@@ -123,30 +126,17 @@ class Optimisation {
   }
 
   void compile_in_blocks(Blocking& blocking, const TrainingPlan& whole, bool is_first) {
-    Partition& partition = blocking.partition;
-    if (at_.groups > 0) {
-      partition.groups = static_cast<std::int64_t>(at_.groups);
-      partition.fit_blocks(longest_block(model_, data_, sample_axis(model_)));
-      blocking.pilot_groups = static_cast<std::int64_t>(at_.pilot_groups);
-      if (at_.start_rows > 0) blocking.start_rows = static_cast<std::int64_t>(at_.start_rows);
-    }
+    if (!excerpts_) excerpts_ = std::make_unique<Excerpts>(model_, data_);
+    trainer_ = std::make_unique<Trainer>(*excerpts_, blocking, whole, options_, at_.unexpanded == 0);
+    const Partition& partition = blocking.partition;
     at_.groups = static_cast<double>(partition.groups);
-    at_.pilot_groups = static_cast<double>(blocking.pilot_groups);
     at_.start_rows = static_cast<double>(blocking.start_rows);
     fit_.batch = blocking.has_minibatches ? partition.group_size() : 0;
     fit_.block = partition.length;
-    if (is_first) notify(describe(blocking, model_.graph->axes[sample_axis(model_)].name));
-    if (!excerpts_) excerpts_ = std::make_unique<Excerpts>(model_, data_);
-    trainer_ = std::make_unique<Trainer>(*excerpts_, blocking, whole, options_, at_.unexpanded == 0);
     fit_.ranks = team::size();
-    if (team::size() > 1)
-      fit_.exchanged =
-          trainer_->blocks()->bytes_of_totals(0) * (blocking.has_minibatches ? partition.groups : 1);
-    if (const std::int64_t bytes = trainer_->blocks()->bytes_on_disk(); bytes > 0) {
-      notify(
-          fmt::format("About {} of the blocks stay in a scratch file in {}, as {} leaves no room for them.",
-                      format_bytes(bytes), scratch_folder().string(), available_memory().source));
-    }
+    const std::int64_t moves = blocking.has_minibatches ? partition.groups : 1;
+    fit_.exchanged = team::size() > 1 ? moves * trainer_->blocks()->bytes_of_totals(0) : 0;
+    if (is_first) notify(describe(blocking, model_, trainer_->blocks()->bytes_on_disk()));
   }
 
   void use_groups(double count) {
@@ -179,7 +169,11 @@ class Optimisation {
     Start start = blocking_
                       ? start_in_blocks(model_, data_, *excerpts_, *blocking_, static_cast<int>(attempt))
                       : make_start(model_, data_, options_.seed, static_cast<int>(attempt));
+    if (blocking_) at_.pilot_groups = static_cast<double>(blocking_->pilot_groups);
     at_.stage = at_.pilot_groups < at_.groups && given_.empty() ? stage::pilot : stage::all;
+    if (at_.stage == stage::pilot && attempt == 0 && at_.trial == 0)
+      notify(fmt::format("The fit starts from a pilot fit to {:.2g}% of them.",
+                         100 * at_.pilot_groups / at_.groups));
     for (int i = 0; i < std::ssize(given_); ++i) {
       if (given_[i].location.empty()) continue;
       start.posterior[i] = given_[i];
@@ -260,8 +254,8 @@ class Optimisation {
       if (asks(hooks_.should_stop)) return end(Status::Interrupted);
       if (asks(hooks_.wants_checkpoint)) checkpoint();
       step();
-      if (steps_since_review() < pace_.window_after(at_.reviewed)) continue;
-      review();
+      const double window = at_.stage == stage::placing ? placing_window : pace_.window_after(at_.reviewed);
+      if (steps_since_review() >= window) review();
     }
   }
 
@@ -290,7 +284,8 @@ class Optimisation {
   void review() {
     const Measurement now = measure();
     const double gain = now.value - at_.objective;
-    const double least_gain = pace_.tolerance * steps_since_review();
+    const double least_gain =
+        (at_.stage == stage::placing ? placing_laxity : 1) * pace_.tolerance * steps_since_review();
     at_.reviewed = static_cast<double>(fit_.steps);
     const bool fails = !now.failure.empty() || gain < -pace_.collapse - 10 * now.rounding;
     if (fails) {

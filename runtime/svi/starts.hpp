@@ -15,6 +15,8 @@ struct Start {
   std::vector<int> informed;
   /// The objective may have several optima, and other attempts start elsewhere.
   bool is_one_of_many = false;
+  /// Some free factors start from what may be noise, in which more samples might show something.
+  bool has_doubtful_factors = false;
 };
 
 /// Each variable at its `init`, or at a typical value under its prior.

@@ -27,6 +27,7 @@ struct ViewStart {
 struct Decomposition {
   Matrix scores;  ///< a column for each factor
   std::vector<ViewStart> views;
+  bool is_clear = false;  ///< of the noise, in every factor
 };
 
 /// The label column, if the mean has terms of its own for each group: the factors need not explain those.
@@ -155,6 +156,7 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
                   select_columns(components.loadings, skipped, left),
                   std::max(components.clear - static_cast<int>(skipped), 0)};
   }
+  result.is_clear = components.clear == components.scores.columns;
   const Recipe recipe = recipe_for(components, seed, attempt);
   rotate(components, recipe.rotation);
   // Positive scores cannot be near zero, and a likelihood for counts sees factors that their logs hide.
@@ -355,6 +357,7 @@ std::vector<FactorSet> start_free_factors(Model& model, const Dataset& data, std
 
     const Decomposition found =
         decompose(model, data, set, seed, attempt, scores && scores->is_positive(), taken);
+    start.has_doubtful_factors = start.has_doubtful_factors || !found.is_clear;
     if (scores) set_scores(*scores, found.scores, start.posterior);
     std::vector<int> informed =
         set_all_loadings(model, data, set, found, scores.has_value(), start.posterior);

@@ -39,12 +39,16 @@ Trainer::Trainer(std::unique_ptr<TrainingPlan> plan, const FitOptions& options)
   add_remembered();
 }
 
-Trainer::Trainer(const Excerpts& excerpts, const Blocking& blocking, const TrainingPlan& whole,
+Trainer::Trainer(const Excerpts& excerpts, Blocking& blocking, const TrainingPlan& whole,
                  const FitOptions& options, bool may_expand_squares)
     : options_(options), has_minibatches_(blocking.has_minibatches), entries_(observed_entries(whole.model)) {
-  block_ = std::make_unique<BlockModel>(excerpts, blocking.partition);
-  plan_ = std::make_unique<TrainingPlan>(*block_, whole, options, may_expand_squares, has_minibatches_);
-  lower_for_device(*plan_, *block_->model.graph, options);
+  for (Partition& partition = blocking.partition;; partition.fit_blocks(partition.length / 2)) {
+    plan_.reset();
+    block_ = std::make_unique<BlockModel>(excerpts, partition);
+    plan_ = std::make_unique<TrainingPlan>(*block_, whole, options, may_expand_squares, has_minibatches_);
+    const bool can_shorten = partition.length > kernel::draw_group;
+    if (!team::any(!lower_for_device(*plan_, *block_->model.graph, options, can_shorten))) break;
+  }
   add_remembered();
   auto device =
       std::make_unique<BlockDevice>(*block_, BlockPrograms{plan_->passes, plan_->programs, plan_->hoisted},

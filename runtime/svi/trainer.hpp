@@ -22,9 +22,9 @@ class Trainer {
  public:
   /// For a plan that is lowered.
   Trainer(std::unique_ptr<TrainingPlan> plan, const FitOptions& options);
-  /// In blocks. `whole` is the plan for all the samples at once.
-  Trainer(const Excerpts& excerpts, const Blocking& blocking, const TrainingPlan& whole,
-          const FitOptions& options, bool may_expand_squares);
+  /// In blocks, which are shortened if a GPU has no room for one. `whole` is the plan for all the samples.
+  Trainer(const Excerpts& excerpts, Blocking& blocking, const TrainingPlan& whole, const FitOptions& options,
+          bool may_expand_squares);
 
   const TrainingPlan& plan() const { return *plan_; }
   /// Null unless the samples are in blocks.

@@ -30,7 +30,7 @@ class Case:
 
     def tolerances(self, options: tuple[str, ...]) -> tuple[float, float]:
         """The most that each of the two `differences` may be. Rounding grows as a fit goes on."""
-        slack = (1 if options == GRADIENTS else 10) * (20 if self.is_process else 1)
+        slack = (1 if options[:4] == GRADIENTS else 10) * (20 if self.is_process else 1)
         return 3e-5 * slack, 1e-3 * slack
 
     def arguments(self, folder: Path) -> list[str]:

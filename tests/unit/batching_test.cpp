@@ -98,14 +98,15 @@ TEST_CASE("blocks give the objective, the gradient and the step of one piece") {
 
 TEST_CASE("the mean minibatch gradient is the full gradient") {
   constexpr std::int64_t groups = 4;
-  int without_draws = 0;
   for (unsigned seed = 100; seed < 124; ++seed) {
-    const Twins twins(seed, groups);
+    Twins twins(seed, groups);
     INFO("seed ", seed, twins.made.text);
-    // A sample's draws depend on its group, so only a model without any has those of one piece.
-    without_draws += twins.whole->draws() ? 0 : 1;
-    const std::vector<double> full =
-        twins.shared_gradient(twins.whole->draws() ? *twins.blocks : *twins.whole);
+    // A sample's draws depend on its group, so they are made too small to matter.
+    for (std::size_t i = 0; i < twins.start.size(); ++i) {
+      if (twins.is_local(i)) std::ranges::fill(twins.start[i].log_scale, -15);
+    }
+    for (Trainer* trainer : {twins.blocks.get(), twins.whole.get()}) trainer->start_from(twins.start);
+    const std::vector<double> full = twins.shared_gradient(*twins.whole);
     std::vector<double> mean(full.size());
     for (std::int64_t group = 0; group < groups; ++group) {
       twins.blocks->blocks()->use_groups(group, group + 1);
@@ -115,7 +116,6 @@ TEST_CASE("the mean minibatch gradient is the full gradient") {
     }
     CHECK(worst_error(mean, full) < 1e-4);
   }
-  CHECK(without_draws > 0);
 }
 
 TEST_CASE("a minibatch leaves the guides and the optimiser's state of other samples alone") {
