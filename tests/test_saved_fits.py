@@ -137,6 +137,15 @@ def test_a_default_fit_resumes_to_the_same_bits(famc):
     assert summary(famc, "whole")["status"] == "converged"
 
 
+def test_no_checkpoint_of_a_later_start_passes_for_converged(famc):
+    process = start_and_checkpoint(famc, "fit", "--starts", 3)
+    while process.poll() is None:
+        with h5py.File(io.BytesIO((famc.folder / "fit/fit.h5").read_bytes())) as file:
+            assert file.attrs["status"] == "interrupted" or np.isfinite(file.attrs["elbo"])
+        time.sleep(0.02)
+    assert summary(famc, "fit")["status"] == "converged"
+
+
 def test_a_finished_fit_takes_more_steps(famc):
     assert "starts afresh" in famc(*FIT, "--out", "parts", "--steps", 37, "--resume").stderr
     famc(*FIT, "--out", "parts", "--steps", 120, "--resume")

@@ -80,13 +80,13 @@ std::int64_t require_memory(Problem& problem, const FitOptions& options) {
   if (needed <= limit.bytes) return needed;
   const Axis samples = sample_axis(problem.model);
   const std::optional<std::string> tie = samples == no_axis ? std::nullopt : find_tie(problem.model, samples);
+  const double percent = std::min(99.0, 100 * static_cast<double>(limit.bytes) / static_cast<double>(needed));
   throw UserError(fmt::format(
-      "this fit needs about {} of memory beside its data, and {} leaves {}{}\n"
-      "  a problem {:.2g}% of this size would fit: use fewer factors, features or samples, or ask for more "
-      "memory",
-      format_bytes(needed), limit.source, format_bytes(limit.bytes),
-      describe_largest(problem.model) + (tie ? "\n  its samples cannot be taken in blocks: " + *tie : ""),
-      std::min(99.0, 100.0 * static_cast<double>(limit.bytes) / static_cast<double>(needed))));
+      "this fit needs about {} of memory beside its data, and {} leaves {}{}{}\n"
+      "  {}use fewer factors, features or samples, or ask for more memory",
+      format_bytes(needed), limit.source, format_bytes(limit.bytes), describe_largest(problem.model),
+      tie ? "\n  its samples cannot be taken in blocks: " + *tie : "",
+      percent > 0 ? fmt::format("a problem {:.2g}% of this size would fit: ", percent) : ""));
 }
 
 }  // namespace famc

@@ -245,6 +245,8 @@ class Optimisation {
   }
 
   Status ascend() {
+    // A checkpoint must not take its status from an earlier start or stage.
+    fit_.status = Status::Interrupted;
     const std::int64_t last = options_.steps.value_or(options_.max_steps);
     const auto asks = [](const std::function<bool()>& hook) { return team::any(hook && hook()); };
     while (true) {
