@@ -8,10 +8,10 @@
 
 #include "compiler/error.hpp"
 #include "runtime/analysis/measured_factors.hpp"
-#include "runtime/analysis/observed_runs.hpp"
 #include "runtime/data/wording.hpp"
 #include "runtime/export/export.hpp"
 #include "runtime/export/hdf5_output.hpp"
+#include "runtime/export/observed_runs.hpp"
 #include "runtime/svi/summarise.hpp"
 
 namespace famc {

@@ -8,9 +8,9 @@
 #include <numeric>
 #include <set>
 
-#include "runtime/analysis/observed_runs.hpp"
 #include "runtime/export/export.hpp"
 #include "runtime/export/hdf5_output.hpp"
+#include "runtime/export/observed_runs.hpp"
 #include "runtime/store/version.hpp"
 #include "runtime/svi/summarise.hpp"
 

@@ -12,7 +12,6 @@
 #include "compiler/error.hpp"
 #include "runtime/analysis/factor_matrices.hpp"
 #include "runtime/analysis/network_fit.hpp"
-#include "runtime/analysis/observed_runs.hpp"
 #include "runtime/data/annotations.hpp"
 #include "runtime/store/folder.hpp"
 #include "runtime/store/saved_fit.hpp"
@@ -70,27 +69,33 @@ Json collect(const Places& places, Get get) {
   return list;
 }
 
+/// For each view, the share of each sample's entries that is missing.
+std::vector<std::vector<float>> missing_by_sample(SavedFit& saved, const FactorSet& set) {
+  Model& model = saved.problem.model;
+  std::vector<Request> requests;
+  for (const FactorView& view : set.views) {
+    const auto features = static_cast<double>(model.graph->size(view.loadings.axis));
+    const Node seen = sum({view.loadings.axis}, model.observations[view.observation].seen);
+    requests.push_back({(features - seen) / features, {set.scores.axis}});
+  }
+  return summarise(model, saved.problem.data, saved.fit.posterior, requests);
+}
+
 /// The share that is missing in each of a few hundred runs of samples.
-Json missing_shares(const ObservedRuns& runs, std::size_t view, std::size_t samples) {
-  const std::size_t bins = std::min(samples, most_points);
+Json missing_shares(const std::vector<float>& by_sample) {
+  const std::size_t bins = std::min(by_sample.size(), most_points);
   std::vector<double> missing(bins);
   std::vector<double> rows(bins);
-  runs.for_each(view, [&](std::int64_t first, const Observed& run) {
-    double absent_columns = 0;
-    for (std::int64_t column = 0; column < run.columns; ++column)
-      absent_columns += run.is_present(1, column) ? 0 : 1;
-    for (std::int64_t row = 0; row < run.rows; ++row) {
-      const std::size_t bin = (first + row) * bins / samples;
-      const double holes = absent_columns + static_cast<double>(run.holes(row).size());
-      missing[bin] += run.is_present(0, row) ? holes / static_cast<double>(run.columns) : 1;
-      ++rows[bin];
-    }
-  });
+  for (std::size_t row = 0; row < by_sample.size(); ++row) {
+    const std::size_t bin = row * bins / by_sample.size();
+    missing[bin] += by_sample[row];
+    ++rows[bin];
+  }
   return collect(all_places(bins), [&](std::size_t bin) { return rounded(missing[bin] / rows[bin], 2); });
 }
 
 Json describe_view(const ViewMatrices& view, const ViewSummary& summary, const Places& factors,
-                   const Json& missing) {
+                   const std::vector<float>& missing) {
   const auto describe_shares = [&](const std::string& name, const VarianceExplained& shares) {
     return Json{{"name", name},
                 {"total", rounded(shares.total)},
@@ -109,7 +114,7 @@ Json describe_view(const ViewMatrices& view, const ViewSummary& summary, const P
   Json entry = describe_shares(view.name, summary.overall);
   entry["approximate"] = summary.approximate;
   entry["features"] = loadings.labels.size();
-  entry["missing"] = missing;
+  entry["missing"] = missing_shares(missing);
   entry["group_count"] = summary.groups.size();
   entry["groups"] = collect(all_places(std::min(summary.groups.size(), most_groups)), [&](std::size_t group) {
     return describe_shares(summary.groups[group], summary.per_group[group]);
@@ -187,7 +192,7 @@ Json describe_factors(SavedFit& saved, const FactorMatrices& matrices,
                      [&](std::size_t row) { return rounded(values[(row * width) + k]); });
     });
   };
-  const ObservedRuns runs(model, saved.problem.data, matrices.set);
+  const std::vector<std::vector<float>> missing = missing_by_sample(saved, matrices.set);
   Json set = {{"axis", table.axis},
               {"labelled", table.labelled},
               {"factor_count", table.factors.size()},
@@ -200,8 +205,7 @@ Json describe_factors(SavedFit& saved, const FactorMatrices& matrices,
               {"annotations", describe_annotations(annotations, samples, notes)},
               {"notices", matrices.notices},
               {"views", collect(all_places(table.views.size()), [&](std::size_t view) {
-                 return describe_view(matrices.views[view], table.views[view], factors,
-                                      missing_shares(runs, view, scores.labels.size()));
+                 return describe_view(matrices.views[view], table.views[view], factors, missing[view]);
                })}};
   if (samples.size() <= most_samples_in_detail) {
     set["labels"] = collect(samples, [&](std::size_t row) { return scores.labels[row]; });

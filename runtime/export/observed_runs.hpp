@@ -25,7 +25,8 @@ class ObservedRuns {
   Model& model_;
   const Dataset& data_;
   const FactorSet& set_;
-  std::int64_t length_ = 0;
+  std::int64_t dense_length_ = 0;
+  std::int64_t sparse_length_ = 0;
   std::optional<Excerpts> excerpts_;  ///< if there can be several runs
   std::optional<Dataset> held_;       ///< streamed data that have to be taken whole
 };

@@ -1,4 +1,4 @@
-#include "runtime/analysis/observed_runs.hpp"
+#include "runtime/export/observed_runs.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -12,10 +12,12 @@
 namespace famc {
 namespace {
 
-/// Of a run as a dense matrix. The work on it may make several copies.
+/// The work on a run makes several copies of it.
 constexpr double fewest_run_bytes = 1 << 20;
 constexpr double most_run_bytes = 1 << 26;
 constexpr double copies = 16;
+/// A row's label, its offset and the like.
+constexpr double row_overhead = 64;
 
 }  // namespace
 
@@ -35,8 +37,10 @@ ObservedRuns::ObservedRuns(Model& model, const Dataset& data, const FactorSet& s
   for (const FactorView& view : set.views) widest = std::max(widest, model.graph->size(view.loadings.axis));
   const double bytes =
       std::clamp(static_cast<double>(available_memory().bytes) / copies, fewest_run_bytes, most_run_bytes);
-  length_ = 1 + static_cast<std::int64_t>(bytes / (data_bytes + static_cast<double>(widest * sizeof(float))));
-  if (length_ < rows || is_streamed(data)) excerpts_.emplace(model, data);
+  const auto length_for = [&](double row_bytes) { return 1 + static_cast<std::int64_t>(bytes / row_bytes); };
+  dense_length_ = length_for(data_bytes + static_cast<double>(widest * sizeof(float)));
+  sparse_length_ = length_for(data_bytes + row_overhead);
+  if (dense_length_ < rows || is_streamed(data)) excerpts_.emplace(model, data);
 }
 
 void ObservedRuns::for_each(std::size_t view,
@@ -45,11 +49,16 @@ void ObservedRuns::for_each(std::size_t view,
     visit(0, observed_matrix(model_, held_ ? *held_ : data_, set_.views[view], set_.scores.axis));
     return;
   }
-  for (std::int64_t first = 0; first < excerpts_->rows(); first += length_) {
-    std::vector<std::int64_t> rows(std::min(length_, excerpts_->rows() - first));
+  // A function of sparse data may be dense, which the first run shows.
+  std::int64_t length = dense_length_;
+  for (std::int64_t first = 0; first < excerpts_->rows();) {
+    std::vector<std::int64_t> rows(std::min(length, excerpts_->rows() - first));
     std::iota(rows.begin(), rows.end(), first);
     Excerpt excerpt = excerpts_->take(rows);
-    visit(first, observed_matrix(excerpt.model, excerpt.data, set_.views[view], set_.scores.axis));
+    const Observed run = observed_matrix(excerpt.model, excerpt.data, set_.views[view], set_.scores.axis);
+    visit(first, run);
+    first += run.rows;
+    if (run.array->sparse) length = sparse_length_;
   }
 }
 
