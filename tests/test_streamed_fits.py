@@ -13,6 +13,7 @@ import pytest
 from conftest import Famc
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from test_network import LINEAR
 from test_streaming import cells, counts, with_gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
@@ -164,6 +165,12 @@ def test_the_report_is_the_same_in_runs(views):
     assert_allclose(pages[1][0], pages[0][0], rtol=2e-3, atol=1e-6)
 
 
+def test_a_posterior_beyond_the_budget_is_refused(famc):
+    cells(counts(9000, 20)).write_h5ad(famc.folder / "a.h5ad")
+    famc("fit", "mofa", "--data", "rna=a.h5ad", "--set", "factor=40", "--steps", 1, "--out", "fit")
+    assert "the posterior are held whole" in famc("export", "fit", "z", *NO_ROOM, status=2).stderr
+
+
 def test_a_damaged_index_is_refused_when_streamed(views, tmp_path):
     famc, _ = views
     (tmp_path / "fit.h5").write_bytes((famc.folder / "held/fit.h5").read_bytes())
@@ -235,3 +242,31 @@ def test_data_larger_than_the_budget_are_fitted_exported_and_placed(famc):
     assert (
         "--memory leaves" in famc("compare", "mofa", *data, "--memory", BUDGET, "--out", "c", status=2).stderr
     )
+
+
+def test_data_that_would_leave_no_room_for_the_latents_are_streamed(famc):
+    cells(counts(40_000, 500, 0.5), "dense").write_h5ad(famc.folder / "a.h5ad")
+    for factors, streams in ((2, False), (130, True)):
+        said = famc("check", "mofa", "--data", "rna=a.h5ad", "--set", f"factor={factors}", "--memory", "400M")
+        assert ("streamed from disk" in said.stdout) == streams
+
+
+def test_a_network_is_inferred_from_streamed_data_and_resumes(famc):
+    rng = np.random.default_rng(0)
+    truth = np.eye(4, dtype="float32")[np.arange(500) % 4]
+    activity = rng.standard_normal((50_000, 4), "float32")
+    data = cells(activity @ truth.T + rng.standard_normal((50_000, 500), "float32"), "dense")
+    data.write_h5ad(famc.folder / "a.h5ad")
+    pd.DataFrame(truth, data.var_names, list("abcd")).to_csv(famc.folder / "prior.csv")
+    (famc.folder / "m.fam").write_text(LINEAR)
+    inputs = ["--data", "expression=a.h5ad", "--data", "network=prior.csv"]
+    command = ["network", "m.fam", *inputs, "--steps", 30, "--out", "out", "--resume"]
+    assert "streamed from disk" in within_budget(famc, *command).stderr
+    assert pd.read_csv(famc.folder / "out/search.tsv", sep="\t").aupr[0] > 0.95
+    found = pd.read_csv(famc.folder / "out/fit/activity.tsv", sep="\t", index_col=0)
+    assert list(found.index) == list(data.obs_names)
+    assert np.corrcoef(found.a, activity[:, 0])[0, 1] > 0.95
+    # The earlier fit is known again though the data are now held.
+    held = famc(*command).stderr
+    assert "streamed from disk" not in held
+    assert "Took 1 of 1" in held

@@ -1,7 +1,6 @@
 """Data that stay on disk give what data in memory give: when bound, saved, resumed and exported."""
 
 import resource
-import shutil
 import signal
 import subprocess
 
@@ -78,6 +77,16 @@ def test_each_storage_binds_alike(tmp_path, storage, density, compression):
     assert "missing" in assert_bound_alike(tmp_path, COUNTS, f"y={tmp_path}/a.h5ad")
 
 
+@pytest.mark.parametrize("storage", STORAGE)
+def test_a_matrix_that_could_be_streamed_but_fits_is_held_alike(famc, storage):
+    values = with_gaps(counts(density=0.6))
+    cells(values, storage).write_h5ad(famc.folder / "a.h5ad")
+    said = famc("fit", "glm_pca", "--data", "counts=a.h5ad", "--steps", 1, "--out", "fit").stderr
+    assert "streamed" not in said
+    with h5py.File(famc.folder / "fit/fit.h5") as file:
+        np.testing.assert_array_equal(file["data/counts/dense"], np.nan_to_num(values))
+
+
 def test_each_part_of_a_file_binds_alike(tmp_path):
     data = cells(counts())
     data.raw = cells(counts(columns=150, seed=1), "csc")
@@ -136,6 +145,25 @@ def test_a_damaged_matrix_is_refused_alike(tmp_path, storage, part, value):
     with h5py.File(tmp_path / "a.h5ad", "r+") as file:
         file["X"][part][-2] = value
     assert "damaged" in assert_bound_alike(tmp_path, COUNTS, f"y={tmp_path}/a.h5ad")
+
+
+def test_rows_beyond_32_bit_offsets_are_read(tmp_path):
+    """The first row is dropped, so its entries, which take no room in the file, are never read."""
+    values, skipped = counts(60, 100), 2**32 + 5
+    cells(values, rows=range(1, 61)).write_h5ad(tmp_path / "a.h5ad")
+    cells(np.vstack([np.zeros((1, 100), "float32"), values])).write_h5ad(tmp_path / "b.h5ad")
+    with h5py.File(tmp_path / "b.h5ad", "r+") as file:
+        group = file["X"]
+        offsets = group.pop("indptr")[()].astype("int64")
+        group["indptr"] = np.r_[0, offsets[1:] + skipped]
+        for name in ("indices", "data"):
+            entries = group.pop(name)[()]
+            group.create_dataset(name, (skipped + len(entries),), entries.dtype, chunks=(4096,))[skipped:] = (
+                entries
+            )
+    model = COUNTS.replace("param m", "data b[cell, gene] default 0\nparam m").replace("exp(m)", "exp(m + b)")
+    bound = dump.bind(tmp_path, model, "--stream", f"y={tmp_path}/a.h5ad", f"b={tmp_path}/b.h5ad")
+    np.testing.assert_array_equal(bound["b"].values, values)
 
 
 def test_a_full_disk_is_named(tmp_path):

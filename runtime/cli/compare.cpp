@@ -10,7 +10,9 @@
 #include "runtime/analysis/predictive.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
+#include "runtime/cli/load.hpp"
 #include "runtime/cli/search.hpp"
+#include "runtime/data/allocate.hpp"
 #include "runtime/decompose/draws.hpp"
 #include "runtime/store/saved_fit.hpp"
 #include "runtime/system/atomic_file.hpp"
@@ -26,6 +28,8 @@ constexpr const char* comparison_file = "comparison.tsv";
 constexpr const char* best_folder = "best";
 /// Candidates that are closer than this many standard errors cannot be told apart.
 constexpr double clear_lead = 2;
+/// Of the data. Unlike a fit, scoring cannot take them in blocks.
+constexpr double scoring_copies = 4;
 
 double total(const std::vector<double>& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
@@ -241,7 +245,11 @@ void describe_data(Search& search, const std::vector<Candidate>& candidates, con
   std::string first_fault;
   for (const Candidate& candidate : candidates) {
     try {
-      print_notice(describe_inputs(search.load(candidate, data).inputs) + "\n");
+      const Problem problem = search.load(candidate, data);
+      MemoryWatch("scoring " + candidate.name,
+                  "compare on some of the samples, and fit the winner to all of them")
+          .check(scoring_copies * static_cast<double>(data_bytes(problem.data)));
+      print_notice(describe_inputs(problem.inputs) + "\n");
       return;
     } catch (const UserError& error) {
       if (first_fault.empty()) first_fault = error.what();

@@ -241,6 +241,8 @@ std::vector<Study> list_studies(const Arguments& arguments, const std::vector<Ca
   for (const auto& own : arguments.data.bindings) {
     if (!is_expression(own)) continue;
     DataOptions data = arguments.data;
+    // The importance-weighted bound is taken over all the samples at once.
+    data.may_stream = arguments.edges.stop != "likelihood";
     std::erase_if(data.bindings, is_expression);
     data.bindings.insert(data.bindings.begin(), own);
     const Problem problem = search.load(candidates[0], data);

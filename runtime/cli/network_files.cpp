@@ -18,9 +18,8 @@ std::string number(double value) {
   return std::isnan(value) ? "NA" : fmt::to_string(static_cast<float>(value));
 }
 
-template <class Number>
 std::string matrix_tsv(const std::string& corner, const Names& rows, const Names& columns,
-                       const std::vector<Number>& values) {
+                       const std::vector<double>& values) {
   std::string text = field(corner);
   for (const std::string& column : columns) text += '\t' + field(column);
   auto value = values.begin();
@@ -114,10 +113,15 @@ void write_activity(const std::filesystem::path& folder, Problem& problem, const
   const Graph& graph = *problem.model.graph;
   const auto activity = std::ranges::find(problem.model.quantities, "activity", &Quantity::name);
   if (activity == problem.model.quantities.end() || activity->axes.size() != 2) return;
-  const auto labels = [&](int side) { return problem.data.labels[graph.original(activity->axes[side])]; };
-  const auto values = summarise(problem.model, problem.data, posterior, {{activity->value, activity->axes}});
-  replace_text(folder / "activity.tsv",
-               matrix_tsv(graph.axes[activity->axes[0]].name, labels(0), labels(1), values[0]));
+  std::vector<TableAxis> axes;
+  for (const Axis axis : activity->axes)
+    axes.push_back({graph.axes[axis].name, problem.data.labels[graph.original(axis)]});
+  save_table(folder / "activity.tsv", [&](const Sink& sink) {
+    summarise_by_rows(problem.model, problem.data, posterior, {{activity->value, activity->axes}},
+                      [&](std::int64_t first, const auto& found) {
+                        print_table(activity->name, axes, found[0], false, sink, first);
+                      });
+  });
 }
 
 }  // namespace famc

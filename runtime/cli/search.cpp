@@ -16,6 +16,8 @@
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/load.hpp"
 #include "runtime/cli/table.hpp"
+#include "runtime/data/formats/stored_matrix.hpp"
+#include "runtime/data/streams/streams.hpp"
 #include "runtime/data/text/fields.hpp"
 #include "runtime/decompose/draws.hpp"
 #include "runtime/store/layout.hpp"
@@ -92,6 +94,20 @@ void keep_random_subset(std::vector<Candidate>& candidates, std::size_t count, s
   std::erase_if(candidates, [&](const Candidate& candidate) { return key(candidate) >= first_dropped; });
 }
 
+/// Row by row, so that it is the same however the rows are cut into runs.
+std::uint64_t add_entries(const Array& rows, std::size_t width, std::uint64_t key) {
+  for (std::size_t at = 0; at < rows.dense.size(); at += width)
+    key = mix_keys(key, hash_of(std::span(rows.dense).subspan(at, width)));
+  if (!rows.sparse) return key;
+  const SparseRows& matrix = *rows.sparse;
+  for (std::size_t row = 0; row + 1 < matrix.offsets.size(); ++row) {
+    const std::int64_t count = matrix.offsets[row + 1] - matrix.offsets[row];
+    key = mix_keys(key, hash_of(std::span(matrix.columns).subspan(matrix.offsets[row], count)));
+    key = mix_keys(key, hash_of(std::span(matrix.values).subspan(matrix.offsets[row], count)));
+  }
+  return key;
+}
+
 std::uint64_t fingerprint(const Problem& problem, const FitOptions& options, std::uint64_t key) {
   const auto add = [&](const auto& values) { key = mix_keys(key, hash_of(values)); };
   add(std::string(version()));
@@ -105,15 +121,16 @@ std::uint64_t fingerprint(const Problem& problem, const FitOptions& options, std
     }
   });
   for (const auto& labels : problem.data.labels) std::ranges::for_each(labels, add);
-  for (const Array& array : problem.data.arrays) {
-    add(array.dense);
+  const Graph& graph = *problem.model.graph;
+  for (std::size_t input = 0; input < problem.data.arrays.size(); ++input) {
+    const Array& array = problem.data.arrays[input];
+    const std::vector<Axis>& axes = problem.model.inputs[input].axes;
+    const std::int64_t width = axes.empty() ? 1 : graph.size(axes.back());
+    const auto add_run = [&](std::int64_t, const Array& run) { key = add_entries(run, width, key); };
+    array.streamed ? for_each_run(array, graph.size(axes[0]), width, add_run) : add_run(0, array);
     add(array.codes);
     add(array.missing.holes);
     std::ranges::for_each(array.missing.present, add);
-    if (!array.sparse) continue;
-    add(array.sparse->offsets);
-    add(array.sparse->columns);
-    add(array.sparse->values);
   }
   return key;
 }
@@ -264,6 +281,7 @@ Search::Search(const Arguments& arguments, const std::vector<std::string>& resul
       uses_gpu_(arguments.fit.device == DeviceChoice::Cuda),
       rank_(team::rank()) {
   team::lead([&] { folder_.emplace(refuse_earlier_results(arguments, results), IfExists::Overwrite); });
+  keep_scratch_in(arguments.folder);
 }
 
 Problem Search::load(const Candidate& candidate, const DataOptions& data) {
@@ -311,8 +329,7 @@ void Search::run_own(const std::vector<std::size_t>& own, const std::function<Ou
   };
   memory_ = available_memory().bytes;
   std::int64_t file_bytes = 1;
-  for (const auto& [key, array] : cache_)
-    file_bytes += (4 * std::ssize(array.dense)) + (array.sparse ? 8 * std::ssize(array.sparse->values) : 0);
+  for (const auto& [key, array] : cache_) file_bytes += static_cast<std::int64_t>(bytes_in_memory(array));
   // Each worker holds a copy of the data even while it waits for memory.
   const auto affordable = static_cast<std::size_t>(std::max<std::int64_t>(1, memory_ / (8 * file_bytes)));
   const std::size_t worker_count = uses_gpu_ ? 1 : std::min({threads, count, affordable});

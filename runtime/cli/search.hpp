@@ -53,7 +53,7 @@ class Search {
   /// Claims `--out`, where the command will write the files and folders named in `results`.
   Search(const Arguments& arguments, const std::vector<std::string>& results);
 
-  /// Each file is read once. Any thread may call this.
+  /// Each file is read once, unless it is streamed. Any thread may call this.
   Problem load(const Candidate& candidate, const DataOptions& data);
 
   /// Calls `job` for each index, as many at once as there are threads. An exception becomes a failure.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "compiler/error.hpp"
 #include "runtime/cli/commands.hpp"
@@ -12,7 +11,6 @@
 #include "runtime/data/binding/bind.hpp"
 #include "runtime/data/text/fields.hpp"
 #include "runtime/predict/simulate.hpp"
-#include "runtime/system/atomic_file.hpp"
 #include "runtime/system/limits.hpp"
 
 namespace famc {
@@ -139,12 +137,7 @@ void save(const Problem& problem, const Simulated& table, const fs::path& path) 
   for (const Axis axis : table.axes)
     axes.push_back({short_name(graph.axes[axis].name), problem.data.labels.at(graph.original(axis))});
   fs::create_directories(path.parent_path());
-  replace_file(path, [&](const fs::path& partial) {
-    std::ofstream file(partial, std::ios::binary);
-    print_table(table.name, axes, table.values, false, [&](std::string_view text) { file << text; });
-    file.close();
-    if (!file) throw std::runtime_error(fmt::format("{} could not be written", path.string()));
-  });
+  save_table(path, [&](const Sink& sink) { print_table(table.name, axes, table.values, false, sink); });
 }
 
 }  // namespace

@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <fstream>
+
+#include "runtime/system/atomic_file.hpp"
 
 namespace famc {
 
@@ -81,6 +84,15 @@ std::string field(const std::string& label, bool exact) {
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
   return quoted + '"';
+}
+
+void save_table(const std::filesystem::path& path, const std::function<void(const Sink&)>& write) {
+  replace_file(path, [&](const std::filesystem::path& partial) {
+    std::ofstream file(partial, std::ios::binary);
+    write([&](std::string_view text) { file << text; });
+    file.close();
+    if (!file) throw std::runtime_error(path.string() + " could not be written");
+  });
 }
 
 void print_table(const std::string& name, const std::vector<TableAxis>& axes,

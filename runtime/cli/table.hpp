@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <span>
 #include <string>
@@ -21,6 +22,9 @@ bool looks_like_formula(const std::string& label);
 std::string field(const std::string& label, bool exact = false);
 
 using Sink = std::function<void(std::string_view)>;
+
+/// Has `write` fill a new file, which takes the place of `path` once it is whole.
+void save_table(const std::filesystem::path& path, const std::function<void(const Sink&)>& write);
 
 /// Prints row-major `values` as TSV: a bare number, a column, a matrix or, from three axes, a long table.
 /// They may be a run of the first axis's labels, from `first` on. The run at 0 comes with the header.

@@ -30,7 +30,7 @@ void MemoryWatch::check(double bytes) const {
   if (bytes < huge_page) return;
   const MemoryLimit limit = available_memory();
   if (bytes <= static_cast<double>(limit.bytes)) return;
-  throw UserError(fmt::format("{}: the data would take at least {} of memory, and {} leaves {}{}", path_,
+  throw UserError(fmt::format("{}: this would take at least {} of memory, and {} leaves {}{}", path_,
                               format_bytes(static_cast<std::int64_t>(std::min(bytes, 1e18))), limit.source,
                               format_bytes(limit.bytes), advice_.empty() ? "" : "\n  " + advice_));
 }

@@ -90,6 +90,11 @@ void OutputFolder::require_space(std::int64_t bytes) const {
                               path_.string(), format_bytes(static_cast<std::int64_t>(space.available))));
 }
 
+void keep_scratch_in(const fs::path& folder) {
+  std::error_code unknown;
+  if (std::getenv("TMPDIR") == nullptr && fs::is_directory(folder, unknown)) set_scratch_folder(folder);
+}
+
 fs::path find_fit(const fs::path& path) {
   std::error_code error;
   fs::path file = fs::is_directory(path, error) ? path / fit_file : path;

@@ -34,6 +34,9 @@ class OutputFolder {
   int lock_ = -1;
 };
 
+/// Makes it the scratch folder unless `TMPDIR` is set, as the system's own is often small, or in memory.
+void keep_scratch_in(const std::filesystem::path& folder);
+
 /// The saved fit in the folder `path`, or `path` itself if it is a file. A UserError if there is none.
 std::filesystem::path find_fit(const std::filesystem::path& path);
 

@@ -54,7 +54,7 @@ std::vector<float> entries(const Group& group, const std::string& name,
   if (!group.exist(name)) return {};
   const HighFive::DataSet dataset = group.getDataSet(name);
   expect(dataset.getDimensions() == shape, group);
-  std::vector<float> values(volume(shape));
+  std::vector<float> values = allocate<float>(static_cast<double>(volume(shape)));
   dataset.read_raw(values.data());
   return values;
 }
@@ -99,6 +99,7 @@ std::vector<std::int64_t> read_offsets(const Group& group, const std::vector<std
 }
 
 SparseRows read_sparse(const Group& group, const std::vector<std::size_t>& shape) {
+  require_memory(8 * static_cast<double>(length_of(group, "values")));
   SparseRows rows{read_offsets(group, shape), list<std::int32_t>(group, "columns"),
                   list<float>(group, "values")};
   expect(all_below(rows.columns, shape[1]), group);
@@ -208,6 +209,13 @@ void read_data(const Group& parent, Problem& problem) {
 }
 
 Posterior read_posterior(const Group& parent, const Model& model) {
+  double bytes = 0;
+  for (const Variable& variable : model.variables) {
+    const Group group = parent.getGroup(link_name(variable.name));
+    for (const std::string& name : group.listObjectNames())
+      bytes += 4 * static_cast<double>(length_of(group, name));
+  }
+  require_memory(bytes);
   Posterior posterior;
   for (const Variable& variable : model.variables) {
     const Group group = parent.getGroup(link_name(variable.name));
@@ -258,6 +266,10 @@ SavedFit read_all(const Group& root, const std::filesystem::path& path, Purpose 
                     path.string(), format, saved.famc_version, format_version));
   }
   read_model(root.getGroup("model"), saved.problem);
+  const MemoryWatch watch(
+      path.string(),
+      "the labels and the posterior are held whole; only data with a row for each sample can "
+      "stay on disk");
   read_labels(root.getGroup("labels"), saved.problem);
 
   saved.fit.status = read_status(root);

@@ -10,7 +10,9 @@
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/entries.hpp"
+#include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/read.hpp"
+#include "runtime/data/streams/streams.hpp"
 #include "runtime/data/wording.hpp"
 
 namespace famc {
@@ -45,8 +47,20 @@ LabelledArray read_once(const std::string& source, const Wanted& wanted, const R
   if (cache == nullptr) return read_array(source, wanted, progress);
   const std::string key = fmt::format("{} {} {} {}\n{}", wanted.axes, wanted.labels, wanted.absent,
                                       wanted.may_stay_unread, source);
-  if (!cache->contains(key)) cache->emplace(key, read_array(source, wanted, progress));
+  if (!cache->contains(key)) {
+    LabelledArray array = read_array(source, wanted, progress);
+    // The cache holds one copy, and each problem another.
+    if (array.unread && !prefers_streaming(2 * bytes_in_memory(array))) read_whole(array, nullptr);
+    cache->emplace(key, std::move(array));
+  }
   return cache->at(key);
+}
+
+const char* advice_on_memory(const Wanted& wanted) {
+  if (wanted.axes.size() != 2) return "";
+  return wanted.may_stay_unread
+             ? "only X, raw/X or a layer of an h5ad or h5mu file can be streamed from disk"
+             : "this command holds its data in memory; famc fit can stream an h5ad or h5mu file";
 }
 
 BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph,
@@ -66,10 +80,7 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
     }
     Wanted wanted = wanted_by(input, graph);
     wanted.may_stay_unread = options.may_stream && bound.is_matrix();
-    const MemoryWatch watch(bound.source,
-                            wanted.may_stay_unread
-                                ? "only X, raw/X or a layer of an h5ad or h5mu file can be streamed from disk"
-                                : "");
+    const MemoryWatch watch(bound.source, advice_on_memory(wanted));
     bound.array = read_once(bound.source, wanted, options.progress, cache);
     if (binding->transpose.has_value()) {
       bound.array.reversed = bound.array.reversed != *binding->transpose;
@@ -203,12 +214,13 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
     if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
     inputs.push_back(read_input(input, nullptr, *model.graph, options, cache));
   }
-  choose_streams(inputs, model, options.progress);
+  hold_unstreamable(inputs, model, options.progress);
 
   const std::deque<Input> stand_ins = claim_known_labels(inputs, *model.graph, known);
   orient(inputs);
   AxisLabels labels = align(inputs, model);
   drop_unknown_labels(inputs, labels, known);
+  choose_streams(inputs, model, labels, options.progress);
   complete(inputs, labels, model, droppable);
   inputs.erase(inputs.begin(), inputs.begin() + std::ssize(stand_ins));
   check_declared_sizes(model, labels);

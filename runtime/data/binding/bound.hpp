@@ -36,14 +36,18 @@ struct BoundInput {
   std::string title() const { return source.empty() ? name : name + " (" + source + ")"; }
 };
 
-/// Reads the matrices that are still `unread`, except those that will be streamed.
-void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const ReadProgress& progress);
+/// Reads the matrices that are still `unread` and that could not be streamed.
+void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model, const ReadProgress& progress);
 
 /// Decides which side of each matrix is its first axis, says why, and transposes it to match.
 void orient(std::vector<BoundInput>& inputs);
 
 /// Finds each axis's labels and each input's places on them.
 AxisLabels align(std::vector<BoundInput>& inputs, const Model& model);
+
+/// Reads the rest that are `unread`, unless they and the fit would leave too little memory.
+void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const AxisLabels& labels,
+                    const ReadProgress& progress);
 
 /// Takes labels off the axes in `droppable` where an input that must be complete is not, and refuses
 /// what is incomplete along any other. Also removes groups that no row belongs to.

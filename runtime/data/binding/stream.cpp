@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/binding/bound.hpp"
@@ -124,7 +125,7 @@ Array lacking_row(const BoundInput& bound, std::size_t columns) {
 /// Leaves the NAs alone in `sparse`, which is all that `complete` looks at.
 void read_gaps(BoundInput& bound, const ReadProgress& progress) {
   const StoredMatrix& stored = *bound.array.unread;
-  bound.places = {{}, Places(stored.columns)};
+  std::vector<Places> places = std::exchange(bound.places, {{}, Places(stored.columns)});
   const Slab own = own_rows(stored.rows);
   Pass pass{.wanted = std::vector<bool>(stored.rows)};
   std::fill(pass.wanted.begin() + own.first, pass.wanted.begin() + own.beyond, true);
@@ -139,41 +140,60 @@ void read_gaps(BoundInput& bound, const ReadProgress& progress) {
           columns.push_back(static_cast<std::int32_t>(position[1]));
         });
   });
-  bound.places.clear();
+  bound.places = std::move(places);
   rows = from_all_ranks(std::move(rows));
   bound.array.sparse = from_entries(stored.rows, rows, from_all_ranks(std::move(columns)),
                                     std::vector(rows.size(), not_available));
 }
 
+void hold(BoundInput& bound, const std::string& advice, const ReadProgress& progress) {
+  const MemoryWatch watch(bound.array.path, advice);
+  ProgressMeter meter(progress, bound.array.path);
+  read_whole(bound.array, &meter);
+  meter.finish();
+}
+
+/// Roughly what the guides and the optimiser's state will take.
+double state_bytes(const Model& model, const AxisLabels& labels) {
+  constexpr double entry_bytes = 32;
+  double bytes = 0;
+  for (const Variable& variable : model.variables) {
+    double entries = 1;
+    for (const Axis axis : variable.axes) {
+      const Axis original = model.graph->original(axis);
+      entries *= static_cast<double>(original < std::ssize(labels) ? std::ssize(labels[original])
+                                                                   : model.graph->size(original));
+    }
+    bytes += entry_bytes * entries;
+  }
+  return bytes;
+}
+
 }  // namespace
 
-void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const ReadProgress& progress) {
-  const auto hold = [&](BoundInput& bound, const std::string& advice) {
-    const MemoryWatch watch(bound.array.path, advice);
-    ProgressMeter meter(progress, bound.array.path);
-    read_whole(bound.array, &meter);
-    meter.finish();
-  };
-  double bytes = 0;
+void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model, const ReadProgress& progress) {
   for (BoundInput& bound : inputs) {
     if (!bound.array.unread) continue;
     const auto obstacle =
         bound.array.reversed ? "it is transposed" : obstacle_to_streaming(model, *bound.input);
-    if (obstacle) {
-      hold(bound, "it cannot be streamed from disk: " + *obstacle);
-    } else {
-      bytes += bytes_in_memory(*bound.array.unread);
-    }
+    if (obstacle) hold(bound, "it cannot be streamed from disk: " + *obstacle, progress);
   }
-  const bool streams = prefers_streaming(bytes);
+}
+
+void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const AxisLabels& labels,
+                    const ReadProgress& progress) {
+  double bytes = 0;
+  for (const BoundInput& bound : inputs) bytes += bound.array.unread ? bytes_in_memory(bound.array) : 0;
+  const bool streams = prefers_streaming(bytes, state_bytes(model, labels));
   for (BoundInput& bound : inputs) {
     if (!bound.array.unread) continue;
-    if (!streams) {
-      hold(bound, "");
+    if (streams) {
+      bound.array.notes.emplace_back("it is streamed from disk, and not held in memory");
+      if (bound.must_be_complete()) read_gaps(bound, progress);
       continue;
     }
-    bound.array.notes.emplace_back("it is streamed from disk, and not held in memory");
-    if (bound.must_be_complete()) read_gaps(bound, progress);
+    hold(bound, "", progress);
+    if (bound.array.reversed) transpose(bound.array);
   }
 }
 

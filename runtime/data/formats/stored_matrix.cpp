@@ -136,14 +136,17 @@ void read_csc(const StoredMatrix& matrix, const Pass& pass, const RunSink& sink)
 
 }  // namespace
 
-double bytes_in_memory(const StoredMatrix& matrix) {
-  return matrix.encoding == Encoding::Dense ? 4 * matrix.node.entry_count()
-                                            : sparse_entry_bytes * matrix.node["data"].entry_count();
+double bytes_in_memory(const LabelledArray& array) {
+  if (array.sparse) return sparse_entry_bytes * static_cast<double>(array.sparse->values.size());
+  if (!array.unread) return 4 * static_cast<double>(array.dense.size());
+  const Hdf5Node& node = array.unread->node;
+  return array.unread->encoding == Encoding::Dense ? 4 * node.entry_count()
+                                                   : sparse_entry_bytes * node["data"].entry_count();
 }
 
 void read_whole(LabelledArray& matrix, ProgressMeter* progress) {
+  require_memory(bytes_in_memory(matrix));
   const std::shared_ptr<const StoredMatrix> stored = std::exchange(matrix.unread, nullptr);
-  require_memory(bytes_in_memory(*stored));
   if (stored->encoding == Encoding::Dense) {
     matrix.dense = stored->node.numbers<float>({.meter = progress});
     return;

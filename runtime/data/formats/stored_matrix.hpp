@@ -20,8 +20,8 @@ struct StoredMatrix {
   std::int64_t columns = 0;
 };
 
-/// What its entries take in memory.
-double bytes_in_memory(const StoredMatrix& matrix);
+/// What its entries take in memory, or would if they were read.
+double bytes_in_memory(const LabelledArray& array);
 
 /// Reads what is `unread`.
 void read_whole(LabelledArray& matrix, ProgressMeter* progress);

@@ -20,9 +20,9 @@ std::optional<std::string> obstacle_to_streaming(const Model& model, const Input
   return find_tie(model, samples);
 }
 
-bool prefers_streaming(double bytes) {
-  // The rest is for the device's copies of the data, and for the fit.
-  return team::size() > 1 || 3 * bytes > static_cast<double>(available_memory().bytes);
+bool prefers_streaming(double bytes, double other_bytes) {
+  // The rest is for the device's copies of the data.
+  return team::size() > 1 || (3 * bytes) + other_bytes > static_cast<double>(available_memory().bytes);
 }
 
 std::int64_t run_bytes() {

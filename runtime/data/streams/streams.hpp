@@ -16,8 +16,8 @@ namespace famc {
 /// Why a matrix must be held in memory to serve as this input, if it must.
 std::optional<std::string> obstacle_to_streaming(const Model& model, const Input& input);
 
-/// Whether matrices that take so many bytes together are better left on disk.
-bool prefers_streaming(double bytes);
+/// Whether matrices that take so many bytes together are better left on disk, given what else is to come.
+bool prefers_streaming(double bytes, double other_bytes = 0);
 
 /// The size of one run of rows in a pass. The work on a run may take a few times as much.
 std::int64_t run_bytes();
