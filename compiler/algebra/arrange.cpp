@@ -172,6 +172,9 @@ class Expansion {
     std::vector<Node> parts;
     for (const Node term : flat) {
       const auto host = std::ranges::find_if(parts, [&](Node part) {
+        // Functions of the same sparse data take one pass over its non-zeros, if they stay together.
+        if (term->is_fixed() && part->is_fixed() && term->vanishes() && part->vanishes())
+          return term->pattern == part->pattern;
         const bool stays_cheap = term->is_fixed() || !part->is_fixed();
         return stays_cheap && part->axes.covers(term->axes) && !wide(part) && !wide(term);
       });

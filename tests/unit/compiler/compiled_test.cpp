@@ -137,5 +137,20 @@ TEST_CASE("each kind of model gets its cheapest form") {
   CHECK(counts(step_cost("counts", {5000, 2000}, true)) == std::pair(3, 1));
 }
 
+TEST_CASE("a sum of functions of sparse data takes one pass over the non-zeros for each gradient") {
+  Model model = model_from(R"(
+axis n = 3000
+axis d = 2000
+axis k = 20
+data y[n, d]
+latent z[n, k] ~ Normal(0, 1)
+latent w[d, k] ~ Normal(0, 1)
+let level = log1p(y) + 2 * sqrt(y)
+observe level ~ Normal(mean(n, level) + sum(k, z * w), 1)
+)");
+  const Dataset data{.arrays = {{.sparse = SparseRows{.values = std::vector<float>(300000, 1)}}}};
+  CHECK(TrainingPlan(model, data, {}).step_cost.sparse_sums == 2);
+}
+
 }  // namespace
 }  // namespace famc
