@@ -4,7 +4,10 @@
 #include <cmath>
 #include <utility>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
+#include "runtime/blocks/block_model.hpp"
+#include "runtime/data/allocate.hpp"
 #include "runtime/data/sparse_rows.hpp"
 
 namespace famc {
@@ -69,10 +72,17 @@ std::vector<double> edge_summary(Problem& problem, const Posterior& posterior, S
 StoppedFit fit_and_stop(Problem& problem, FitOptions options, const Stopping& stopping) {
   // Steps can be compared between fits only if each has one start.
   if (stopping.criterion || stopping.last_step) options.starts = 1;
+  // A fit takes what memory there is, so the room for the best checkpoint is claimed before it starts.
+  const Axis samples = sample_axis(problem.model);
+  const double kept_bytes = guide_bytes_per_sample(problem.model, samples) *
+                            static_cast<double>(problem.model.graph->size(samples));
+  std::optional room = allocate<std::byte>(stopping.criterion ? kept_bytes : 0);
   std::optional<StoppedFit> best;
   const auto consider = [&](const Fit& state, bool early) {
     const double value = stopping.criterion ? stopping.criterion(state.posterior) : 0;
     if (best && (std::isnan(value) || value < best->criterion)) return;
+    room.reset();
+    best.reset();
     best = {{.status = early ? Status::MaxSteps : state.status,
              .steps = state.steps,
              .elbo = state.elbo,
