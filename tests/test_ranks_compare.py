@@ -1,6 +1,7 @@
 """`famc compare` under mpirun, against one process."""
 
 import json
+import time
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,19 @@ def test_a_comparison_resumes_on_other_ranks(famc):
         lost.unlink()
     assert compare(famc, 3, MEANS, *options, "--resume").stderr.count("Took 3 of 5") == 1
     pd.testing.assert_frame_equal(table(famc), first)
+
+
+def test_a_stopped_job_keeps_the_fits_that_were_finished(famc):
+    (famc.folder / "m.fam").write_text(MEANS)
+    options = ["--vary", "noise=1,2,3,4,5,6", "--threads", 1, "--steps", 20000]
+    job = famc.start("compare", "m.fam", "--data", "y=y.tsv", "--out", "out", *options, ranks=2)
+    while job.poll() is None and not list(famc.folder.glob("out/runs/*.json")):
+        time.sleep(0.01)
+    job.terminate()
+    job.wait()
+    finished = len(list(famc.folder.glob("out/runs/*.json")))
+    assert f"Took {finished} of 6" in compare(famc, 2, MEANS, *options, "--resume").stderr
+    assert len(table(famc)) == 6
 
 
 def test_a_model_that_ties_its_samples_is_compared_and_refitted_with_ranks_to_spare(famc):

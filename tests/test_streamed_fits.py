@@ -130,6 +130,17 @@ def test_a_table_is_the_same_in_runs(views, command):
     pd.testing.assert_frame_equal(in_runs, whole, check_dtype=False, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["z", "logs"])
+def test_new_samples_are_placed_alike_when_streamed(views, tmp_path, name):
+    famc, _ = views
+    new = write_views(tmp_path, rows=900, seed=5, storage="csc")
+    del new[2:4]  # they lack a view
+    held, streamed = (famc("predict", "held", name, *new, *more) for more in ((), NO_ROOM))
+    assert streamed.stderr.count("streamed from disk") == 2
+    tables = [pd.read_csv(io.StringIO(done.stdout), sep="\t", index_col=0) for done in (streamed, held)]
+    pd.testing.assert_frame_equal(*tables, atol=0.01)
+
+
 def test_a_table_that_is_not_along_the_samples_needs_room(views):
     famc, _ = views
     assert "--memory leaves" in famc("export", "held", "w", *NO_ROOM, status=2).stderr
