@@ -14,6 +14,7 @@ from conftest import Famc
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from test_network import LINEAR
+from test_report import embedded
 from test_streaming import cells, counts, with_gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
@@ -168,12 +169,22 @@ def test_the_report_is_the_same_in_runs(views):
     pages = []
     for more in ((), NO_ROOM):
         famc("report", "held", *more)
-        page = (famc.folder / "held/report.html").read_text()
-        start = page.index('{"title"')
-        pages.append(numbers_and_rest(page[start : page.index("</script>", start)]))
+        pages.append(numbers_and_rest(json.dumps(embedded(famc.folder / "held"))))
     assert pages[1][1] == pages[0][1]
     assert len(pages[0][0]) > 6000
     assert_allclose(pages[1][0], pages[0][0], rtol=2e-3, atol=1e-6)
+
+
+def test_the_report_shows_where_streamed_data_are_missing(famc):
+    values = with_gaps(counts())
+    cells(values).write_h5ad(famc.folder / "a.h5ad")
+    famc("fit", "glm_pca", "--data", "counts=a.h5ad", "--steps", 1, "--out", "fit")
+    famc("report", "fit", *NO_ROOM)
+    page = embedded(famc.folder / "fit")["fit"]
+    assert_allclose(
+        page["sets"][0]["views"][0]["missing"], np.isnan(values).reshape(400, -1).mean(1), rtol=0.05
+    )
+    assert "measured on 600 of the samples" in page["sets"][0]["notices"][0]
 
 
 def test_a_posterior_beyond_the_budget_is_refused(famc):
