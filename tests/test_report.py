@@ -150,7 +150,7 @@ def test_a_model_without_factors_lists_its_variables(famc, known, browse):
 
 def test_a_large_fit_makes_a_small_page_whose_samples_keep_their_annotations(famc):
     rng = np.random.default_rng(5)
-    kind = rng.integers(2, size=99_000)
+    kind = rng.integers(2, size=100_000)
     values = (6 * np.outer(kind, rng.normal(size=12)) + rng.normal(size=(len(kind), 12))).astype("float32")
     obs = pd.DataFrame({"kind": pd.Categorical(np.array(["a", "b"])[kind])}, np.arange(len(kind)).astype(str))
     anndata.AnnData(values, obs).write_h5ad(famc.folder / "cells.h5ad")

@@ -197,10 +197,7 @@ int run_fit(const Arguments& arguments) {
   const Stopwatch watch;
   std::optional<OutputFolder> output;
   team::lead([&] { output.emplace(arguments.folder, arguments.if_exists); });
-  // The system's own folder for temporary files is often small, or in memory.
-  std::error_code unknown;
-  if (std::getenv("TMPDIR") == nullptr && fs::is_directory(arguments.folder, unknown))
-    set_scratch_folder(arguments.folder);
+  keep_scratch_in(arguments.folder);
   Run run{arguments, load(arguments), arguments.folder, {}};
   run.seconds.read = watch.seconds();
   print_notice(describe_inputs(run.problem.inputs));

@@ -48,6 +48,9 @@ std::int64_t whole_bytes(const Graph& graph, const TrainingPlan& whole) {
          as_bytes(entries_in(whole.update.parameters));
 }
 
+/// Whoever sets the number of steps means steps of all the samples.
+bool wants_pilot(std::int64_t rows, const FitOptions& options) { return rows >= many_rows && !options.steps; }
+
 std::optional<std::string> obstacle_to_blocks(const Model& model) {
   const Axis samples = sample_axis(model);
   if (samples == no_axis) return "it observes nothing along an axis";
@@ -64,7 +67,7 @@ Blocking plan_blocks(const Model& model, const Dataset& data, const FitOptions& 
   const double rounded =
       std::exp2(std::floor(std::log2(std::clamp(affordable, fewest_start_rows, most_start_rows))));
   const std::int64_t start_rows = team::from_leader(std::min(rows, static_cast<std::int64_t>(rounded)));
-  const std::int64_t piloted = rows < many_rows ? start_rows : std::min(pilot_rows, start_rows);
+  const std::int64_t piloted = wants_pilot(rows, options) ? std::min(pilot_rows, start_rows) : start_rows;
 
   Blocking blocking{.partition = {.rows = rows, .seed = options.seed},
                     .start_rows = start_rows,
@@ -113,7 +116,7 @@ std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const
   if (asks || at.start_rows > 0) return blocks("");
   if (team::size() > 1) return blocks(fmt::format("There are {} ranks", team::size()));
   if (is_streamed(data)) return blocks("The data are streamed");
-  if (rows >= many_rows && !wants_gpu(whole, options)) return blocks("The samples are many");
+  if (wants_pilot(rows, options) && !wants_gpu(whole, options)) return blocks("The samples are many");
   if (!lower_for_device(whole, graph, options, true))
     return blocks("The GPU's memory is too small for all the samples");
   const double passing =

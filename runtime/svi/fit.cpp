@@ -35,6 +35,7 @@ constexpr double trial_cuts = 3;
 /// Samples are placed only roughly, since they go on moving once the shared latents do.
 constexpr double placing_window = 5;
 constexpr double placing_laxity = 100;
+constexpr std::int64_t most_placing_steps = 500;
 /// A start whose objective overflows is tried again this often, each time with guides 20 times as narrow.
 constexpr int most_narrowings = 10;
 constexpr float narrowing = 3;
@@ -247,7 +248,8 @@ class Optimisation {
   Status ascend() {
     // A checkpoint must not take its status from an earlier start or stage.
     fit_.status = Status::Interrupted;
-    const std::int64_t last = options_.steps.value_or(options_.max_steps);
+    const std::int64_t last =
+        at_.stage == stage::placing ? most_placing_steps : options_.steps.value_or(options_.max_steps);
     const auto asks = [](const std::function<bool()>& hook) { return team::any(hook && hook()); };
     while (true) {
       if (at_.setbacks > most_setbacks) return Status::Diverged;
