@@ -227,3 +227,48 @@ def test_a_budget_holds_and_changes_the_fit_little(famc):
     assert int(done.stdout.split()[1]) < 220e6
     assert summary(famc, "held")["elbo"] > summary(famc, "free")["elbo"] - 0.005 * 60_000 * 600
     assert sorted(os.listdir(famc.folder / "held")) == sorted(os.listdir(famc.folder / "free"))
+
+
+def fit_table(famc, model, table, ranks=1):
+    table.add_prefix("s", axis=0).to_csv(famc.folder / "table.csv")
+    (famc.folder / "model.fam").write_text(model)
+    sources = [word for name in table for word in ("--data", f"{name}=table.csv:{name}")]
+    notices = famc("fit", "model.fam", *sources, "--out", "fit", ranks=ranks).stderr
+    assert summary(famc, "fit")["status"] == "converged"
+    return notices
+
+
+@pytest.mark.parametrize(("rows", "size", "ranks"), [(100_000, 12, 1), (300_000, 3, 2)])
+def test_small_groups_among_many_samples_get_their_own_estimates(famc, rows, size, ranks):
+    rng = np.random.default_rng(0)
+    groups = np.zeros(rows, int)
+    groups[rng.choice(rows, 40 * size, replace=False)] = np.repeat(np.arange(1, 41), size)
+    table = pd.DataFrame({"y": rng.normal(groups % 3), "g": [f"b{group}" for group in groups]})
+    model = """
+    axis sample, batch
+    data y[sample]
+    data g[sample] : batch
+    param mu[batch]
+    param sigma[batch] : positive
+    observe y ~ Normal(mu[batch = g], sigma[batch = g])
+    """
+    assert ("again without one" in fit_table(famc, model, table, ranks)) == (ranks > 1)
+    found = famc.table("export", "fit", "sigma").iloc[:, 0]
+    assert found.to_numpy() == pytest.approx(table.groupby("g").y.std(ddof=0)[found.index], rel=0.02)
+
+
+def test_samples_outside_the_pilot_start_from_their_own_priors(famc):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(rng.normal(1, 0.5, 100_000)))
+    model = """
+    axis sample
+    data c[sample]
+    data e[sample]
+    latent a ~ Normal(0, 3)
+    latent u[sample] ~ Normal(e, 0.5)
+    observe c ~ Poisson(exp(a + u - e))
+    """
+    notices = fit_table(famc, model, pd.DataFrame({"c": counts, "e": rng.normal(0, 25, len(counts))}))
+    assert "pilot fit" in notices
+    assert "diverged" not in notices
+    assert float(famc("export", "fit", "a").stdout) == pytest.approx(1, abs=0.02)

@@ -4,8 +4,6 @@
 
 #include <set>
 
-#include "compiler/structure/structure.hpp"
-
 namespace famc {
 namespace {
 
@@ -16,12 +14,14 @@ std::vector<Node> latent_totals(Node root, Axis samples) {
 }
 
 /// A target may add up such totals, each times something that they have no part in.
-bool adds_totals(Node target, Axis samples) {
-  return std::ranges::all_of(latent_totals(target, samples), [&](Node total) {
-    const Node coefficient = linear_coefficient(target, total);
-    return coefficient && latent_totals(coefficient, samples).empty() &&
-           latent_totals(total[0], samples).empty();
-  });
+bool adds_totals(Node node, Axis samples) {
+  const auto has_totals = [&](Node part) { return !latent_totals(part, samples).empty(); };
+  if (!has_totals(node)) return true;
+  if (sums_along(node, samples)) return !has_totals(node[0]);
+  const bool is_linear = node->op == Op::Add || node->op == Op::Sum ||
+                         (node->op == Op::Mul && std::ranges::count_if(node->operands, has_totals) == 1);
+  return is_linear &&
+         std::ranges::all_of(node->operands, [&](Node part) { return adds_totals(part, samples); });
 }
 
 }  // namespace
@@ -62,6 +62,13 @@ std::optional<std::string> find_tie(const Model& model, Axis samples) {
       check(term, observation.place, false);
   }
   for (const Target& target : model.targets) check(target.term, target.place, true);
+  // Even if no statement reads them, such data have no part that belongs to a few of the samples.
+  for (const Input& input : model.inputs) {
+    if (input.used) check(input.values, fmt::format("the data '{}'", input.name), false);
+  }
+  for (const Variable& variable : model.variables) {
+    if (variable.init && pairs_samples(variable.init, samples)) check(variable.init, variable.place, false);
+  }
   return tie;
 }
 

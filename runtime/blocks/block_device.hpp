@@ -40,7 +40,7 @@ class BlockDevice : public BlockRunner {
   /// What ranks exchange whenever a pass finishes.
   std::int64_t bytes_of_totals(std::size_t pass) const;
 
-  /// Frees so many bytes, until the next pass.
+  /// Frees so many bytes, until the next step.
   void make_room(std::int64_t bytes);
   std::int64_t bytes_on_disk() const { return shelves_.bytes_on_disk(); }
 

@@ -7,7 +7,8 @@ namespace famc {
 namespace {
 
 bool has_own_start(const Variable& variable, Axis samples) {
-  return variable.init && variable.init->axes.has(samples);
+  const Node start = variable.init ? variable.init : variable.typical;
+  return start && start->axes.has(samples);
 }
 
 /// Each entry is the mean of those in `known` that differ from it only in their sample.
@@ -31,9 +32,9 @@ Start start_from_excerpt(Model& model, const Dataset& data, const Excerpts& exce
   for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = piloted[i * piloted.size() / rows.size()];
   Excerpt excerpt = excerpts.take(rows);
   Start start = make_start(excerpt.model, excerpt.data, blocking.partition.seed, attempt);
-  const bool has_inits = std::ranges::any_of(
+  const bool has_own_starts = std::ranges::any_of(
       model.variables, [&](const Variable& variable) { return has_own_start(variable, excerpts.samples()); });
-  Posterior all = has_inits ? start_from_priors(model, data) : Posterior(model.variables.size());
+  Posterior all = has_own_starts ? start_from_priors(model, data) : Posterior(model.variables.size());
   spread_to_all(model, start.posterior, rows, all);
   start.posterior = std::move(all);
   return start;

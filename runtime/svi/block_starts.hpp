@@ -14,8 +14,8 @@ namespace famc {
 Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpts, Blocking& blocking,
                       int attempt);
 
-/// Gives every sample outside `rows` the mean of the guides of those in it, unless the model has an `init`
-/// for each sample. `known` has just those rows.
+/// Gives every sample outside `rows` the mean of the guides of those in it, but for a location whose `init`
+/// or prior differs by sample. `known` has just those rows.
 void spread_to_all(const Model& model, const Posterior& known, RowList rows, Posterior& all);
 
 }  // namespace famc

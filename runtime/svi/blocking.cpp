@@ -21,6 +21,7 @@ using kernel::ceil_div;
 /// From so many samples on, a pilot fit to about `pilot_rows` of them saves more steps than it costs.
 constexpr std::int64_t many_rows = 100000;
 constexpr std::int64_t pilot_rows = 16384;
+constexpr std::int64_t fewest_of_a_group = 10;
 /// More groups would leave each of many ranks with short blocks.
 constexpr std::int64_t most_groups = 64;
 /// Starting a fit, and summarising it, each make about so many copies of the data that they see.
@@ -30,6 +31,7 @@ constexpr double fewest_start_rows = 256;
 constexpr double most_start_rows = 1 << 18;
 /// Whatever its size, a fit in blocks needs this much for the compiler and for the blocks in use.
 constexpr std::int64_t least_working_bytes = 96 << 20;
+constexpr double shared_copies = 8;
 
 std::int64_t as_bytes(double floats) {
   return static_cast<std::int64_t>(std::min(floats * sizeof(float), 1e18));
@@ -48,8 +50,33 @@ std::int64_t whole_bytes(const Graph& graph, const TrainingPlan& whole) {
          as_bytes(entries_in(whole.update.parameters));
 }
 
+/// Whether a small pilot would have enough samples of each label that they are grouped by.
+bool pilot_sees_all_groups(const Model& model, const Dataset& data, Axis samples) {
+  const std::int64_t rows = model.graph->size(samples);
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    if (data.arrays[i].codes.empty() || model.inputs[i].axes[0] != samples) continue;
+    std::vector<std::int64_t> counts(model.graph->size(model.inputs[i].label_axis));
+    for (const std::int32_t code : data.arrays[i].codes) ++counts[code];
+    std::erase(counts, 0);
+    if (std::ranges::min(counts) * pilot_rows < fewest_of_a_group * rows) return false;
+  }
+  return true;
+}
+
 /// Whoever sets the number of steps means steps of all the samples.
-bool wants_pilot(std::int64_t rows, const FitOptions& options) { return rows >= many_rows && !options.steps; }
+bool wants_pilot(const Model& model, const Dataset& data, const FitOptions& options, Axis samples) {
+  return model.graph->size(samples) >= many_rows && !options.steps &&
+         pilot_sees_all_groups(model, data, samples);
+}
+
+/// What a fit in blocks holds, however short they are. The shared latents have their state, a total of each
+/// gradient in both precisions, and what kernels make of them.
+std::int64_t least_block_bytes(const TrainingPlan& whole, Axis samples) {
+  std::vector<Node> shared = whole.update.parameters;
+  std::erase_if(shared, [&](Node leaf) { return leaf->axes.has(samples); });
+  return least_working_bytes + as_bytes(shared_copies * entries_in(shared)) +
+         (team::leads() ? checkpoint_bytes(whole) : 0);
+}
 
 std::optional<std::string> obstacle_to_blocks(const Model& model) {
   const Axis samples = sample_axis(model);
@@ -67,7 +94,9 @@ Blocking plan_blocks(const Model& model, const Dataset& data, const FitOptions& 
   const double rounded =
       std::exp2(std::floor(std::log2(std::clamp(affordable, fewest_start_rows, most_start_rows))));
   const std::int64_t start_rows = team::from_leader(std::min(rows, static_cast<std::int64_t>(rounded)));
-  const std::int64_t piloted = wants_pilot(rows, options) ? std::min(pilot_rows, start_rows) : start_rows;
+  const bool is_small = start_rows < rows ? pilot_sees_all_groups(model, data, samples)
+                                          : wants_pilot(model, data, options, samples);
+  const std::int64_t piloted = is_small ? std::min(pilot_rows, start_rows) : start_rows;
 
   Blocking blocking{.partition = {.rows = rows, .seed = options.seed},
                     .start_rows = start_rows,
@@ -116,7 +145,8 @@ std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const
   if (asks || at.start_rows > 0) return blocks("");
   if (team::size() > 1) return blocks(fmt::format("There are {} ranks", team::size()));
   if (is_streamed(data)) return blocks("The data are streamed");
-  if (wants_pilot(rows, options) && !wants_gpu(whole, options)) return blocks("The samples are many");
+  if (wants_pilot(model, data, options, samples) && !wants_gpu(whole, options))
+    return blocks("The samples are many");
   if (!lower_for_device(whole, graph, options, true))
     return blocks("The GPU's memory is too small for all the samples");
   const double passing =
@@ -124,7 +154,7 @@ std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const
   const MemoryLimit limit = available_memory();
   const std::int64_t held = whole.device == "cpu" ? whole_bytes(graph, whole) : checkpoint_bytes(whole);
   const std::int64_t needed = held + static_cast<std::int64_t>(passing);
-  if (needed <= std::max(limit.bytes, checkpoint_bytes(whole) + least_working_bytes)) return std::nullopt;
+  if (needed <= std::max(limit.bytes, least_block_bytes(whole, samples))) return std::nullopt;
   return blocks(fmt::format("All the samples at once would take {}, and {} leaves {}", format_bytes(needed),
                             limit.source, format_bytes(limit.bytes)));
 }
@@ -153,7 +183,7 @@ std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions
   const Axis samples = sample_axis(model);
   const double layouts =
       2 * data_bytes_per_sample(model, data, samples) * static_cast<double>(model.graph->size(samples));
-  const std::int64_t least = least_working_bytes + (team::leads() ? checkpoint_bytes(whole) : 0);
+  const std::int64_t least = least_block_bytes(whole, samples);
   const std::int64_t most =
       least + ((static_cast<std::int64_t>(layouts) + checkpoint_bytes(whole)) / team::size());
   return std::clamp(available_memory().bytes / 10 * 9, least, most);

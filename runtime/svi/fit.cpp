@@ -35,7 +35,8 @@ constexpr double trial_cuts = 3;
 /// Samples are placed only roughly, since they go on moving once the shared latents do.
 constexpr double placing_window = 5;
 constexpr double placing_laxity = 100;
-constexpr std::int64_t most_placing_steps = 500;
+/// The limits on steps may change when a fit is resumed, so its start has one of its own.
+constexpr std::int64_t most_starting_steps = 2000;
 /// A start whose objective overflows is tried again this often, each time with guides 20 times as narrow.
 constexpr int most_narrowings = 10;
 constexpr float narrowing = 3;
@@ -87,8 +88,14 @@ class Optimisation {
       at_.trials = options_.steps || rivals == 1 ? 0 : rivals;
     }
     while ((fit_.status = ascend()) != Status::Interrupted && at_.trial < at_.trials) finish_trial();
-    while (at_.stage != stage::all && fit_.status != Status::Interrupted && fit_.status != Status::Diverged) {
-      finish_stage();
+    while (fit_.status != Status::Interrupted) {
+      if (fit_.status == Status::Diverged && at_.pilot_groups < at_.groups && given_.empty()) {
+        begin_without_pilot();
+      } else if (at_.stage != stage::all) {
+        finish_stage();
+      } else {
+        break;
+      }
       fit_.status = ascend();
     }
 
@@ -157,10 +164,13 @@ class Optimisation {
     use_groups_of_stage();
   }
 
-  void count_from_zero() {
+  void set_out_from(const Measurement& first) {
     fit_.steps = 0;
     fit_.trace.clear();
-    at_.reviewed = at_.age = at_.cuts = at_.setbacks = 0;
+    fit_.failure = first.failure;
+    at_.objective = first.value;
+    at_.reviewed = at_.age = at_.cuts = 0;
+    at_.setbacks = first.failure.empty() ? 0 : most_setbacks + 1;
   }
 
   /// True if other attempts would start elsewhere.
@@ -182,7 +192,6 @@ class Optimisation {
     }
     held_.assign(start.informed.begin(), start.informed.end());
     start_from(start.posterior);
-    count_from_zero();
     Measurement first = trainer_->measure();
     for (int i = 0; i < most_narrowings && !first.failure.empty() && given_.empty(); ++i) {
       for (GuideValues& guide : start.posterior) {
@@ -191,10 +200,15 @@ class Optimisation {
       start_from(start.posterior);
       first = trainer_->measure();
     }
-    at_.objective = first.value;
-    fit_.failure = first.failure;
-    if (!first.failure.empty()) at_.setbacks = most_setbacks + 1;
+    set_out_from(first);
     return start.is_one_of_many;
+  }
+
+  /// A part of the samples may leave a latent without bound that all of them would hold.
+  void begin_without_pilot() {
+    notify("The fit that began with a pilot diverged, so it starts again without one.");
+    if (blocking_) blocking_->pilot_groups = blocking_->partition.groups;
+    begin(at_.best_trial);
   }
 
   void flag_runaways(Fit& result) const {
@@ -232,11 +246,7 @@ class Optimisation {
       trainer_->move_to(posterior);
     }
     trainer_->remember();
-    count_from_zero();
-    const Measurement first = trainer_->measure();
-    at_.objective = first.value;
-    fit_.failure = first.failure;
-    if (!first.failure.empty()) at_.setbacks = most_setbacks + 1;
+    set_out_from(trainer_->measure());
   }
 
   double cuts_to_finish() const {
@@ -249,7 +259,7 @@ class Optimisation {
     // A checkpoint must not take its status from an earlier start or stage.
     fit_.status = Status::Interrupted;
     const std::int64_t last =
-        at_.stage == stage::placing ? most_placing_steps : options_.steps.value_or(options_.max_steps);
+        at_.stage == stage::all ? options_.steps.value_or(options_.max_steps) : most_starting_steps;
     const auto asks = [](const std::function<bool()>& hook) { return team::any(hook && hook()); };
     while (true) {
       if (at_.setbacks > most_setbacks) return Status::Diverged;

@@ -171,6 +171,9 @@ TEST_CASE("samples are tied by a function of a sum of their latents, or in pairs
   CHECK_FALSE(is_tied(""));
   CHECK_FALSE(is_tied("target += -b^2 * sum(n, z^2)"));
   CHECK_FALSE(is_tied("target += -(z - mean(n, y))^2 / sd(n, y)"));
+  CHECK_FALSE(is_tied("axis k = 2\nlatent u[n, k] ~ Normal(0, 1)\ntarget += -mean(n, u^2)"));
+  CHECK(is_tied("axis visit\ndata of[visit] : n\nlet seen = y[n = of]"));
+  CHECK(is_tied("target += -sum(n, z) * sum(n, y * z)"));
   CHECK(is_tied("target += -sum(n, z)^2"));
   CHECK(is_tied("target += -(z - mean(n, z))^2"));
   CHECK(is_tied("target += -(z - z[n = m])^2"));
