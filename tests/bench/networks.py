@@ -119,7 +119,7 @@ def pbmc(arguments: argparse.Namespace, _: Path) -> None:
 
 
 def inferelator(arguments: argparse.Namespace, folder: Path) -> None:
-    """BBSR with five bootstraps, on one core. It needs `pip install inferelator`."""
+    """BBSR with five bootstraps, on one core. It needs requirements-inferelator.txt."""
     from inferelator import MPControl, inferelator_workflow
 
     MPControl.set_multiprocess_engine("local")

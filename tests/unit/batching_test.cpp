@@ -2,29 +2,17 @@
 
 #include <doctest/doctest.h>
 
-#include <cmath>
-
 #include "compiler/batching/samples.hpp"
 #include "runtime/svi/choose_device.hpp"
 #include "runtime/svi/trainer.hpp"
 #include "tests/unit/support/random_models.hpp"
+#include "tests/unit/support/worst_error.hpp"
 
 namespace famc {
 namespace {
 
 /// The rows fill no whole number of blocks or groups.
 constexpr Shape shape{.rows = 151, .columns = 29, .factors = 2, .groups = 3};
-
-double worst_error(const std::vector<double>& ours, const std::vector<double>& exact) {
-  REQUIRE(ours.size() == exact.size());
-  double scale = 1;
-  double worst = 0;
-  for (std::size_t i = 0; i < exact.size(); ++i) {
-    scale = std::max(scale, std::abs(exact[i]));
-    worst = std::isfinite(ours[i]) ? std::max(worst, std::abs(ours[i] - exact[i])) : INFINITY;
-  }
-  return worst / scale;
-}
 
 /// One model with the same guides in two trainers.
 struct Twins {
@@ -87,10 +75,7 @@ TEST_CASE("blocks give the objective, the gradient and the step of one piece") {
     const Posterior wanted = twins.whole->posterior();
     for (std::size_t i = 0; i < moved.size(); ++i) {
       for (const auto part : {&GuideValues::location, &GuideValues::log_scale, &GuideValues::gate_logit}) {
-        const auto widened = [&](const GuideValues& guide) {
-          return std::vector<double>((guide.*part).begin(), (guide.*part).end());
-        };
-        CHECK(worst_error(widened(moved[i]), widened(wanted[i])) < 1e-3);
+        CHECK(worst_error(moved[i].*part, wanted[i].*part) < 1e-3);
       }
     }
   }

@@ -10,19 +10,10 @@
 #include "compiler/graph/differentiate.hpp"
 #include "runtime/svi/training_plan.hpp"
 #include "tests/unit/support/random_models.hpp"
+#include "tests/unit/support/worst_error.hpp"
 
 namespace famc {
 namespace {
-
-double worst_error(const std::vector<float>& ours, const std::vector<double>& exact) {
-  double scale = 1;
-  double worst = 0;
-  for (std::size_t i = 0; i < exact.size(); ++i) {
-    scale = std::max(scale, std::abs(exact[i]));
-    worst = std::isfinite(ours[i]) ? std::max(worst, std::abs(ours[i] - exact[i])) : INFINITY;
-  }
-  return worst / scale;
-}
 
 /// How many of the models took each of the rarer forms.
 struct Coverage {
