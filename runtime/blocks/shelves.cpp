@@ -58,7 +58,11 @@ void Shelves::leave_room(std::int64_t reserve) {
     }
   }
   malloc_trim(0);
-  for (Entry* entry : returning) load(*entry, entry->held = Block(entry->bytes));
+  // The allocator pads a block, by up to a huge page, so the room is measured again for each.
+  for (Entry* entry : returning) {
+    if (available_memory().bytes < reserve + static_cast<std::int64_t>(entry->bytes)) break;
+    load(*entry, entry->held = Block(entry->bytes));
+  }
 }
 
 void Shelves::visit(const Indices& order, const Indices& used, const Indices& changed,
