@@ -105,7 +105,9 @@ FactorSummary summary_of(const Model& model, const std::vector<MeasuredFactors>&
   FactorSummary summary;
   for (const MeasuredFactors& measured : all) {
     summary.tables.push_back(measured.table);
-    std::ranges::move(notices_for(model, measured), std::back_inserter(summary.notices));
+    for (const std::string& notice : notices_for(model, measured)) {
+      if (std::ranges::count(summary.notices, notice) == 0) summary.notices.push_back(notice);
+    }
   }
   return summary;
 }
