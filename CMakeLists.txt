@@ -82,7 +82,7 @@ if(grammar)
 endif()
 
 # The report's page is part of the executable too. Its scripts are joined in the order of their names.
-famc_glob(page_files runtime/report/page/*)
+famc_glob(page_files runtime/results/report/page/*)
 foreach(path IN LISTS page_files)
   file(READ ${path} text)
   if(path MATCHES "\\.css$")
@@ -92,7 +92,7 @@ foreach(path IN LISTS page_files)
   endif()
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
 endforeach()
-configure_file(runtime/report/page.cpp.in ${generated}/page.cpp @ONLY)
+configure_file(runtime/results/report/page.cpp.in ${generated}/page.cpp @ONLY)
 
 famc_glob(runtime_sources runtime/*.cpp)
 famc_glob(cli_sources runtime/cli/*.cpp)
@@ -100,7 +100,7 @@ list(FILTER runtime_sources EXCLUDE REGEX "^runtime/cli/")
 add_library(famc_runtime STATIC ${runtime_sources} ${generated}/page.cpp)
 famc_settings(famc_runtime)
 target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR} PRIVATE ${MPI_INCLUDE_DIR})
-set_source_files_properties(runtime/device/cuda.cpp runtime/device/cuda_libraries.cpp
+set_source_files_properties(runtime/engine/device/cuda.cpp runtime/engine/device/cuda_libraries.cpp
                             PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_INCLUDE_DIR}")
 target_compile_definitions(famc_runtime PRIVATE FAMC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(famc_runtime PRIVATE nlohmann_json::nlohmann_json)

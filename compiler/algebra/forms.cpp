@@ -7,8 +7,6 @@ namespace {
 
 constexpr double cancelled = 1e-13;
 
-bool is_scaled(Node node) { return node->op == Op::Mul && node[0]->op == Op::Constant; }
-
 bool is_indicator(Node node) {
   if (node->op >= Op::Less && node->op <= Op::NotEqual) return true;
   return node->op == Op::Leaf && (node->has(Role::Gate) || node->has(Role::Seen) || node->has(Role::Labels));

@@ -94,16 +94,11 @@ std::map<Node, SparseSum> find_sparse_sums(const std::vector<Node>& roots) {
 bool is_wide(Node node) {
   if (node->axes.empty()) return false;
   // Views change the names of the axes, so what lies under them is compared by the axes' originals.
-  const auto originals = [&](const Axes& axes) {
-    std::multiset<Axis> found;
-    for (const Axis axis : axes) found.insert(node.graph().original(axis));
-    return found;
-  };
-  const std::multiset<Axis> own = originals(node->axes);
+  const std::multiset<Axis> own = node.graph().originals(node->axes);
   return std::ranges::none_of(reachable({node}), [&](Node leaf) {
     if (leaf->op != Op::Leaf || leaf->is_fixed() != node->is_fixed()) return false;
     if (leaf->pattern >= 0 && leaf->axes == node->axes) return false;
-    return std::ranges::includes(originals(leaf->axes), own);
+    return std::ranges::includes(node.graph().originals(leaf->axes), own);
   });
 }
 

@@ -30,6 +30,12 @@ Axis Graph::spare_axis(Axis axis, const Axes& taken) {
 
 Axis Graph::original(Axis axis) const { return axes[axis].original == no_axis ? axis : axes[axis].original; }
 
+std::multiset<Axis> Graph::originals(const Axes& space) const {
+  std::multiset<Axis> found;
+  for (const Axis axis : space) found.insert(original(axis));
+  return found;
+}
+
 double Graph::volume(const Axes& space) const {
   double entries = 1;
   for (const Axis axis : space) entries *= static_cast<double>(size(axis));
@@ -72,7 +78,6 @@ Node Graph::intern(NodeData data) {
 namespace {
 
 bool is_constant(Node node) { return node->op == Op::Constant; }
-bool is_scaled(Node node) { return node->op == Op::Mul && is_constant(node[0]); }
 
 bool commutes(Op op) {
   return op == Op::Add || op == Op::Mul || op == Op::Equal || op == Op::NotEqual || op == Op::LogAddExp;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -155,6 +156,7 @@ class Graph {
   /// A copy of `axis` that is not in `taken`, reused between calls so that equal sums stay equal nodes.
   Axis spare_axis(Axis axis, const Axes& taken);
   Axis original(Axis axis) const;
+  std::multiset<Axis> originals(const Axes& space) const;
   std::int64_t size(Axis axis) const { return axes[original(axis)].size; }
   /// The number of entries over `space`; a double because unformed products can be astronomically large.
   double volume(const Axes& space) const;
@@ -224,6 +226,7 @@ inline Node where(Node condition, Node a, double b) { return where(condition, a,
 // Traversal.
 
 inline bool is_elementwise(Op op) { return op >= Op::Add && op <= Op::DigammaRising; }
+inline bool is_scaled(Node node) { return node->op == Op::Mul && node[0]->op == Op::Constant; }
 inline Axes summed_axes(Node sum) { return sum[0]->axes - sum->axes; }
 inline const Tensor& tensor_of(Node leaf) { return leaf.graph().tensors[leaf->tensor]; }
 

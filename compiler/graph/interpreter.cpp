@@ -9,6 +9,12 @@
 namespace famc {
 namespace {
 
+/// `std::lgamma` writes a global, which two threads would race for.
+double log_gamma(double x) {
+  int sign = 0;
+  return lgamma_r(x, &sign);
+}
+
 double digamma(double x) {
   if (!(x > 0)) return NAN;
   double shift = 0;
@@ -29,7 +35,7 @@ constexpr double stirling_start = 1e4;
 
 double log_rising(double a, double b) {
   if (b == 0) return 0;
-  if (std::min(a, a + b) < stirling_start) return std::lgamma(a + b) - std::lgamma(a);
+  if (std::min(a, a + b) < stirling_start) return log_gamma(a + b) - log_gamma(a);
   return (a - 0.5) * std::log1p(b / a) + b * (std::log(a + b) - 1) - b / (12 * a * (a + b));
 }
 
@@ -169,7 +175,7 @@ double evaluate_entry(Op op, std::span<const double> operands, double exponent) 
     case Op::Softplus: return softplus_of(a);
     case Op::LogAddExp: return std::max(a, b) + (a == b ? std::numbers::ln2 : softplus_of(-std::abs(a - b)));
     case Op::NormalCdf: return 0.5 * std::erfc(-a / std::numbers::sqrt2);
-    case Op::Lgamma: return a < 0 ? NAN : std::lgamma(a);
+    case Op::Lgamma: return a < 0 ? NAN : log_gamma(a);
     case Op::Digamma: return digamma(a);
     case Op::LogRising: return log_rising(a, b);
     case Op::DigammaRising: return digamma_rising(a, b);

@@ -12,12 +12,6 @@ Read whole(Node node, Slot::Kind kind, Axis inner = no_axis) {
   return read;
 }
 
-std::multiset<Axis> originals(const Graph& graph, const Axes& axes) {
-  std::multiset<Axis> found;
-  for (const Axis axis : axes) found.insert(graph.original(axis));
-  return found;
-}
-
 }  // namespace
 
 Jobs::Jobs(Graph& graph, const std::vector<Output>& outputs) : graph(graph) {
@@ -54,7 +48,7 @@ Axis Jobs::row_axis(const Axes& space, Axis lane) const {
   if (space.size() < 2 || !space.has(lane)) return no_axis;
   const bool narrow = graph.volume(space - Axes{lane}) <= untiled_rows ||
                       std::ranges::any_of(state_spaces_, [&](const Axes& state) {
-                        return std::ranges::includes(originals(graph, state), originals(graph, space));
+                        return std::ranges::includes(graph.originals(state), graph.originals(space));
                       });
   return narrow && !sparse_spaces_.contains(space) ? no_axis : lane_axis(graph, space - Axes{lane});
 }

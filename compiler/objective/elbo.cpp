@@ -6,13 +6,6 @@
 namespace famc {
 namespace {
 
-/// Of the map from the unconstrained scale to the variable's own.
-Node log_jacobian(const Variable& variable) {
-  if (variable.support == Support::Positive) return variable.base;
-  if (variable.support == Support::Unit) return -softplus(variable.base) - softplus(-variable.base);
-  return variable.base.graph().constant(0);
-}
-
 /// A mask multiplies, so that sums still factorise, and 0 times infinity is NaN. This zeroes the functions of
 /// data that may be infinite, such as log(x), wherever no entry that they reach is present.
 Node finite_where_absent(Node node, Node seen, const Axes& axes, std::map<Node, Node>& done) {

@@ -15,30 +15,53 @@ Guides::Guides(const Model& model) : model_(model) {
       return model.graph->add_tensor(
           {.name = variable.name + part, .role = role, .axes = variable.axes, .source = stream});
     };
-    GuideLeaves& guide = leaves_.emplace_back(tensor(":location", Role::State));
+    GuideLeaves& guide = leaves_.emplace_back();
+    guide[Location] = tensor(":location", Role::State);
     if (variable.guide == Guide::Point) {
-      points_[variable.base] = guide.location;
+      points_[variable.base] = guide[Location];
       continue;
     }
-    guide.log_scale = tensor(":log_scale", Role::State);
-    moments_[variable.base] = {guide.location, exp(2 * guide.log_scale)};
+    guide[LogScale] = tensor(":log_scale", Role::State);
+    moments_[variable.base] = {guide[Location], exp(2 * guide[LogScale])};
     noise_[variable.base] = tensor(":noise", Role::Noise, 2 * index);
     owners_[variable.base] = index;
     if (variable.guide != Guide::SpikeSlab) continue;
-    guide.gate_logit = tensor(":gate_logit", Role::State);
-    moments_[variable.gate] = {sigmoid(guide.gate_logit),
-                               sigmoid(guide.gate_logit) * sigmoid(-guide.gate_logit)};
+    guide[GateLogit] = tensor(":gate_logit", Role::State);
+    moments_[variable.gate] = {sigmoid(guide[GateLogit]),
+                               sigmoid(guide[GateLogit]) * sigmoid(-guide[GateLogit])};
     noise_[variable.gate] = tensor(":gate_noise", Role::Noise, 2 * index + 1);
     owners_[variable.gate] = index;
   }
 }
 
+std::vector<Node> Guides::parameters() const {
+  std::vector<Node> all;
+  for (const GuideLeaves& guide : leaves_)
+    std::ranges::copy_if(guide, std::back_inserter(all), &Node::operator bool);
+  return all;
+}
+
+std::map<Node, Node> Guides::draw_all() const {
+  std::map<Node, Node> draws = points_;
+  for (const auto& [leaf, variable] : owners_) draw(variable, Draws::Exact, draws);
+  return draws;
+}
+
+Node Guides::log_density(std::size_t variable) const {
+  const GuideLeaves& guide = leaves_[variable];
+  const Node gate = model_.variables[variable].gate;
+  const Node normal = -0.5 * pow(noise_.at(model_.variables[variable].base), 2) - guide[LogScale] -
+                      0.5 * std::log(2 * std::numbers::pi);
+  return gate ? gate * (normal - softplus(-guide[GateLogit])) - (1 - gate) * softplus(guide[GateLogit])
+              : normal;
+}
+
 Node Guides::entropy(std::size_t variable) const {
   const GuideLeaves& guide = leaves_[variable];
-  const Node normal = guide.log_scale + 0.5 * std::log(2 * std::numbers::pi * std::numbers::e);
-  if (!guide.gate_logit) return normal;
+  const Node normal = guide[LogScale] + 0.5 * std::log(2 * std::numbers::pi * std::numbers::e);
+  if (!guide[GateLogit]) return normal;
   // Behind a closed gate the slab's guide is its prior, and adds nothing.
-  const Node logit = guide.gate_logit;
+  const Node logit = guide[GateLogit];
   return sigmoid(logit) * (normal + softplus(-logit)) + sigmoid(-logit) * softplus(logit);
 }
 
@@ -46,7 +69,7 @@ void Guides::draw(std::size_t variable, Draws draws, std::map<Node, Node>& repla
   const Node base = model_.variables[variable].base;
   const Node gate = model_.variables[variable].gate;
   const Moments& slab = moments_.at(base);
-  replacements[base] = slab.mean + exp(leaves_[variable].log_scale) * noise_.at(base);
+  replacements[base] = slab.mean + exp(leaves_[variable][LogScale]) * noise_.at(base);
   if (!gate) return;
   const Moments& open = moments_.at(gate);
   if (draws == Draws::Exact) {

@@ -4,17 +4,13 @@
 #include <set>
 #include <vector>
 
-#include "compiler/model/model.hpp"
+#include "compiler/model/guide_parts.hpp"
 #include "compiler/objective/expectation.hpp"
 
 namespace famc {
 
 /// The `State` leaves of one variable's guide, on the unconstrained scale.
-struct GuideLeaves {
-  Node location;
-  Node log_scale;   ///< null for a point estimate
-  Node gate_logit;  ///< null except for a `SpikeSlab`
-};
+using GuideLeaves = ByPart<Node>;
 
 /// What a closed form cannot cover is drawn. A gate's exact draw has no gradient, so training draws the
 /// whole spike and slab from the Normal with its mean and variance.
@@ -33,6 +29,14 @@ class Guides {
   explicit Guides(const Model& model);
 
   const GuideLeaves& operator[](std::size_t variable) const { return leaves_[variable]; }
+  /// Of all the guides, in the order of the variables and of their parts.
+  std::vector<Node> parameters() const;
+
+  /// An exact draw for each random leaf.
+  std::map<Node, Node> draw_all() const;
+  /// Of one variable that is no point estimate, entry by entry, at that draw.
+  Node log_density(std::size_t variable) const;
+
   /// Of one variable, entry by entry, on the unconstrained scale.
   Node entropy(std::size_t variable) const;
 

@@ -89,7 +89,7 @@ void Diagnostics::raise_if_any() const {
   std::string text;
   for (const Diagnostic& fault : faults_) text += (text.empty() ? "" : "\n") + render(fault);
   if (full()) text += fmt::format("\nstopped after {} errors", faults_.size());
-  throw UserError(text);
+  throw UserError(text, "");
 }
 
 std::string place_of(Span span) { return fmt::format("{}:{}", span.file->path, line_number(span)); }

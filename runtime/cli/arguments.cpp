@@ -9,7 +9,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/cli/config.hpp"
-#include "runtime/store/version.hpp"
+#include "runtime/system/version.hpp"
 
 namespace famc {
 
@@ -375,6 +375,7 @@ void resolve(const Words& words, Arguments& arguments) {
     throw UserError("--steps is one start of a fixed length, so it takes neither --starts nor --max-steps");
   }
   arguments.data.bindings = split_pairs(words.data, "--data", "PATH");
+  arguments.data.may_stream = command != Command::Compare && command != Command::Simulate;
   arguments.settings = split_pairs(words.settings, "--set", "VALUE");
   arguments.sizes = split_pairs(words.sizes, "--size", "N");
   arguments.fixed = split_pairs(words.fixed, "--fix", "NUMBER");

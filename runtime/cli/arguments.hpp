@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "runtime/data/problem.hpp"
-#include "runtime/store/folder.hpp"
-#include "runtime/svi/fit.hpp"
-#include "runtime/svi/summarise.hpp"
+#include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/infer/fit.hpp"
+#include "runtime/results/store/folder.hpp"
 
 namespace famc {
 
@@ -62,8 +62,8 @@ struct FileOptions {
 struct Arguments {
   Command command = Command::Check;
   std::string model;
-  std::vector<std::pair<std::string, std::string>> settings;
-  DataOptions data;
+  Settings settings;
+  Inputs data;
   FitOptions fit;
   std::string folder;  ///< `--out`, or the fit to read
   IfExists if_exists = IfExists::Refuse;

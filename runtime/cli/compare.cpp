@@ -7,15 +7,16 @@
 #include <numeric>
 
 #include "compiler/error.hpp"
-#include "runtime/analysis/predictive.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/load.hpp"
 #include "runtime/cli/search.hpp"
 #include "runtime/data/allocate.hpp"
-#include "runtime/decompose/draws.hpp"
-#include "runtime/store/saved_fit.hpp"
+#include "runtime/results/analysis/predictive.hpp"
+#include "runtime/results/store/saved_fit.hpp"
 #include "runtime/system/atomic_file.hpp"
+#include "runtime/system/keys.hpp"
+#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -28,8 +29,6 @@ constexpr const char* comparison_file = "comparison.tsv";
 constexpr const char* best_folder = "best";
 /// Candidates that are closer than this many standard errors cannot be told apart.
 constexpr double clear_lead = 2;
-/// Of the data. Unlike a fit, scoring cannot take them in blocks.
-constexpr double scoring_copies = 4;
 
 double total(const std::vector<double>& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
@@ -241,14 +240,14 @@ int refit(const Arguments& arguments, const std::vector<Standing>& standings) {
 }
 
 /// Shows how the first candidate that binds has understood the data. If none does, the first fault is thrown.
-void describe_data(Search& search, const std::vector<Candidate>& candidates, const DataOptions& data) {
+void describe_data(Search& search, const std::vector<Candidate>& candidates, const Inputs& data) {
   std::string first_fault;
   for (const Candidate& candidate : candidates) {
     try {
       const Problem problem = search.load(candidate, data);
-      MemoryWatch("scoring " + candidate.name,
-                  "compare on some of the samples, and fit the winner to all of them")
-          .check(scoring_copies * static_cast<double>(data_bytes(problem.data)));
+      require_room(Work::Summarise, static_cast<double>(data_bytes(problem.data)),
+                   "scoring " + candidate.name,
+                   "compare on some of the samples, and fit the winner to all of them");
       print_notice(describe_inputs(problem.inputs) + "\n");
       return;
     } catch (const UserError& error) {

@@ -51,12 +51,12 @@ void print_result(std::string_view text) {
 void print_notice(std::string_view text) {
   if (!team::leads()) return;
   clear_progress();
-  write_to_log(text);
+  write_to_log(Phrase(std::string(text)).text());
 }
 
 void print_error(std::string_view message) {
   constexpr std::string_view word = "error:";
-  std::string text(message);
+  std::string text = Phrase(std::string(message)).text();
   if (text.substr(0, text.find('\n')).find(word) == std::string::npos) text = "error: " + text;
   if (!text.ends_with('\n')) text += '\n';
   constexpr std::string_view red = "\033[1;31merror:\033[0m";
@@ -73,7 +73,7 @@ bool progress_is_due() {
 }
 
 void print_progress(const std::string& line) {
-  console().since_progress = {};
+  console().since_progress.restart();
   if (!console().is_terminal) {
     write_to_log(line + "\n");
     return;

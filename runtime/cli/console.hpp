@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/system/context.hpp"
+
 namespace famc {
 
 /// Throws if it cannot all be written, so that a full disk never leaves a short table and status 0.
@@ -21,14 +23,5 @@ bool progress_is_due();
 
 /// On a terminal, the line replaces the last one and the next notice removes it.
 void print_progress(const std::string& line);
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 }  // namespace famc

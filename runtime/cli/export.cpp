@@ -9,9 +9,9 @@
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/table.hpp"
-#include "runtime/predict/place.hpp"
-#include "runtime/store/saved_fit.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/results/predict/place.hpp"
+#include "runtime/results/store/saved_fit.hpp"
+#include "runtime/system/memory.hpp"
 
 namespace famc {
 
@@ -87,7 +87,7 @@ std::vector<Node> prepare_prediction(SavedFit& saved, const Arguments& arguments
     set_axis_sizes(problem.model, problem.data);
     return generative.observation_variances;
   }
-  DataOptions options = arguments.data;
+  Inputs options = arguments.data;
   options.may_stream = true;
   Placement placement = place(problem, saved.fit.posterior, options, arguments.new_axis);
   print_notice(describe_inputs(placement.problem.inputs));

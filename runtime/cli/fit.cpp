@@ -9,15 +9,15 @@
 #include <cstdlib>
 
 #include "compiler/error.hpp"
-#include "runtime/analysis/factors.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/load.hpp"
 #include "runtime/cli/summary.hpp"
-#include "runtime/device/cuda.hpp"
-#include "runtime/store/resume.hpp"
+#include "runtime/engine/device/cuda.hpp"
+#include "runtime/results/analysis/factors.hpp"
+#include "runtime/results/store/resume.hpp"
 #include "runtime/system/atomic_file.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -122,7 +122,7 @@ Fit optimise(Run& run, std::optional<Fit> resume) {
   double interval = run.arguments.checkpoint_seconds.value_or(60);
   Stopwatch since_wanted;
   hooks.wants_checkpoint = [&] {
-    since_wanted = {};
+    since_wanted.restart();
     return team::leads() && since_checkpoint.seconds() >= interval;
   };
   hooks.checkpoint = [&](const Fit& state) {
@@ -136,13 +136,9 @@ Fit optimise(Run& run, std::optional<Fit> resume) {
     });
     if (!run.arguments.checkpoint_seconds)
       interval = std::max(interval, since_wanted.seconds() / checkpoint_share);
-    since_checkpoint = {};
+    since_checkpoint.restart();
   };
   return fit(run.problem.model, run.problem.data, run.arguments.fit, hooks, std::move(resume));
-}
-
-bool same_guides(const GuideValues& a, const GuideValues& b) {
-  return a.location == b.location && a.log_scale == b.log_scale && a.gate_logit == b.gate_logit;
 }
 
 FactorSummary analyse(Run& run, const Fit& fit) {
@@ -150,7 +146,7 @@ FactorSummary analyse(Run& run, const Fit& fit) {
   Posterior arranged = fit.posterior;
   FactorSummary factors = arrange_factors(run.problem.model, run.problem.data, arranged);
   run.seconds.analyse = watch.seconds();
-  if (!std::ranges::equal(arranged, fit.posterior, same_guides)) save_fit(run, fit, &arranged);
+  if (arranged != fit.posterior) save_fit(run, fit, &arranged);
   save_summary(run, fit, factors);
   return factors;
 }
@@ -197,7 +193,6 @@ int run_fit(const Arguments& arguments) {
   const Stopwatch watch;
   std::optional<OutputFolder> output;
   team::lead([&] { output.emplace(arguments.folder, arguments.if_exists); });
-  keep_scratch_in(arguments.folder);
   Run run{arguments, load(arguments), arguments.folder, {}};
   run.seconds.read = watch.seconds();
   print_notice(describe_inputs(run.problem.inputs));

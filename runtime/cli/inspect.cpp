@@ -9,7 +9,7 @@
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/load.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 
 namespace famc {
 
@@ -62,7 +62,8 @@ void run_check(const Arguments& arguments) {
     return;
   }
   Problem problem = load(arguments);
-  print_result(describe_model(arguments.model, problem.model) + "\n" + describe_inputs(problem.inputs));
+  print_result(describe_model(arguments.model, problem.model) + "\n" +
+               Phrase(describe_inputs(problem.inputs)).text());
   const std::int64_t bytes = require_memory(problem, arguments.fit) + data_bytes(problem.data);
   print_result(fmt::format("\nA fit needs about {} of memory.\n", format_bytes(bytes)));
 }

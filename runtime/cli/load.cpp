@@ -5,15 +5,15 @@
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/cli/console.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 
 namespace famc {
 
 namespace {
 
 template <class Value>
-std::int64_t bytes_of(const std::vector<Value>& values) {
-  return static_cast<std::int64_t>(values.size() * sizeof(Value));
+std::int64_t bytes_of(const Value& values) {
+  return static_cast<std::int64_t>(values.size() * sizeof(values[0]));
 }
 
 std::string describe_largest(const Model& model) {
@@ -31,12 +31,7 @@ std::string describe_largest(const Model& model) {
 }  // namespace
 
 Problem load(const Arguments& arguments) {
-  DataOptions options = arguments.data;
-  options.may_stream = true;
-  options.progress = [](const std::string& path, double share) {
-    if (progress_is_due()) print_progress(fmt::format("reading {:3.0f}%  {}", 100 * share, path));
-  };
-  return load_problem(load_sources(arguments.model), arguments.settings, options);
+  return load_problem(load_sources(arguments.model), arguments.settings, arguments.data);
 }
 
 std::int64_t data_bytes(const Dataset& data) {
@@ -63,12 +58,7 @@ std::int64_t streamed_bytes(const Problem& problem) {
 }
 
 std::int64_t posterior_bytes(const Model& model) {
-  double entries = 0;
-  for (const Variable& variable : model.variables) {
-    const int arrays = variable.guide == Guide::Point ? 1 : variable.guide == Guide::Normal ? 2 : 3;
-    entries += arrays * model.graph->volume(Axes(variable.axes));
-  }
-  return static_cast<std::int64_t>(entries * sizeof(float));
+  return static_cast<std::int64_t>(guide_entries(model) * sizeof(float));
 }
 
 std::int64_t require_memory(Problem& problem, const FitOptions& options) {

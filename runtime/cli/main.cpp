@@ -13,7 +13,7 @@
 #include "compiler/error.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -21,17 +21,20 @@ namespace famc {
 namespace {
 
 int dispatch(const Arguments& arguments) {
-  std::optional<team::Alone> alone;
-  if (arguments.command != Command::Fit && arguments.command != Command::Compare) {
-    if (!team::leads()) return exit_success;
-    alone.emplace();
-  }
-  if (arguments.memory) set_memory_budget(*arguments.memory);
-  // OpenMP's own count follows the affinity mask and OMP_NUM_THREADS, but not a container's quota, or ranks
-  // that share their cores.
-  const int cores = core_quota().value_or(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));
-  const int share = std::max(1, cores / (alone ? 1 : team::on_this_machine()));
-  omp_set_num_threads(arguments.threads.value_or(std::min(omp_get_max_threads(), share)));
+  const bool has_ranks = arguments.command == Command::Fit || arguments.command == Command::Compare;
+  if (!has_ranks && !team::leads()) return exit_success;
+  const InContext in({.threads = arguments.threads.value_or(0),
+                      .memory = arguments.memory,
+                      .held_by_others = 0,
+                      .scratch = arguments.command == Command::Fit || arguments.command == Command::Compare ||
+                                         arguments.command == Command::Network
+                                     ? scratch_beside(arguments.folder)
+                                     : "",
+                      .has_ranks = has_ranks,
+                      .progress = [](const Progress& now) {
+                        if (progress_is_due())
+                          print_progress(fmt::format("{} {:3.0f}%", now.task, 100 * now.share));
+                      }});
   switch (arguments.command) {
     case Command::Fit: return run_fit(arguments);
     case Command::Check: run_check(arguments); break;
@@ -56,6 +59,7 @@ void report(const std::string& failure) {
 }
 
 int run(int count, const char* const* words) {
+  const InContext in({.has_ranks = true});
   try {
     team::join();
     const std::optional<Arguments> arguments = parse_arguments(count, words);

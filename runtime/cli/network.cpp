@@ -7,17 +7,17 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
-#include "runtime/analysis/network_fit.hpp"
-#include "runtime/analysis/predictive.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/cli/load.hpp"
 #include "runtime/cli/network_files.hpp"
 #include "runtime/cli/search.hpp"
 #include "runtime/cli/summary.hpp"
-#include "runtime/decompose/draws.hpp"
-#include "runtime/store/saved_fit.hpp"
+#include "runtime/results/analysis/network_fit.hpp"
+#include "runtime/results/analysis/predictive.hpp"
+#include "runtime/results/store/saved_fit.hpp"
 #include "runtime/system/atomic_file.hpp"
+#include "runtime/system/keys.hpp"
 
 namespace famc {
 
@@ -42,7 +42,7 @@ struct Study {
   const Arguments& arguments;
   const std::vector<Candidate>& candidates;
   Search& search;
-  DataOptions data;
+  Inputs data;
   std::string name;
   EdgeMatrix prior;
 };
@@ -240,7 +240,7 @@ std::vector<Study> list_studies(const Arguments& arguments, const std::vector<Ca
   std::vector<Study> studies;
   for (const auto& own : arguments.data.bindings) {
     if (!is_expression(own)) continue;
-    DataOptions data = arguments.data;
+    Inputs data = arguments.data;
     // The importance-weighted bound is taken over all the samples at once.
     data.may_stream = arguments.edges.stop != "likelihood";
     std::erase_if(data.bindings, is_expression);

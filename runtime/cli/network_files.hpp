@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "runtime/analysis/network_fit.hpp"
+#include "runtime/results/analysis/network_fit.hpp"
 
 namespace famc {
 

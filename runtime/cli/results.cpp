@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include "compiler/error.hpp"
-#include "runtime/analysis/measured_factors.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
-#include "runtime/export/export.hpp"
-#include "runtime/report/report.hpp"
+#include "runtime/results/analysis/measured_factors.hpp"
+#include "runtime/results/export/export.hpp"
+#include "runtime/results/report/report.hpp"
 #include "runtime/system/atomic_file.hpp"
 
 namespace famc {

@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
-#include "runtime/analysis/edges.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
+#include "runtime/results/analysis/edges.hpp"
 
 namespace famc {
 

@@ -19,12 +19,12 @@
 #include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/streams/streams.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/decompose/draws.hpp"
-#include "runtime/store/layout.hpp"
-#include "runtime/store/version.hpp"
+#include "runtime/results/store/layout.hpp"
 #include "runtime/system/atomic_file.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/keys.hpp"
+#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
+#include "runtime/system/version.hpp"
 
 namespace famc {
 
@@ -74,7 +74,7 @@ void set_value(Candidate& candidate, const std::string& name, const std::string&
 }
 
 /// The names that `--set` takes. A model that does not compile has none, and fails later with its message.
-std::set<std::string> option_names(const Sources& sources, const DataOptions& data) {
+std::set<std::string> option_names(const Sources& sources, const Inputs& data) {
   std::set<std::string> names;
   try {
     const Model model = elaborate(sources, {.instances = resolve_names(outline(sources), data).instances});
@@ -281,10 +281,9 @@ Search::Search(const Arguments& arguments, const std::vector<std::string>& resul
       uses_gpu_(arguments.fit.device == DeviceChoice::Cuda),
       rank_(team::rank()) {
   team::lead([&] { folder_.emplace(refuse_earlier_results(arguments, results), IfExists::Overwrite); });
-  keep_scratch_in(arguments.folder);
 }
 
-Problem Search::load(const Candidate& candidate, const DataOptions& data) {
+Problem Search::load(const Candidate& candidate, const Inputs& data) {
   const std::scoped_lock lock(loading_);
   return load_problem(candidate.sources, candidate.settings, data, &cache_);
 }
@@ -311,8 +310,9 @@ void Search::run_own(const std::vector<std::size_t>& own, const std::function<Ou
   std::atomic<std::size_t> next = 0;
   std::size_t finished = 0;
   const auto threads = static_cast<std::size_t>(omp_get_max_threads());
-  const auto work = [&](int own_threads) {
-    omp_set_num_threads(own_threads);
+  const auto work = [&, own_context = context()](int own_threads) mutable {
+    own_context.threads = own_threads;
+    const InContext in(own_context);
     for (std::size_t turn = next++; turn < count; turn = next++) {
       const std::size_t index = own[turn];
       try {

@@ -21,7 +21,7 @@ struct Candidate {
   std::string name;  ///< the model, then the values that vary
   std::string model;
   Sources sources;
-  std::vector<std::pair<std::string, std::string>> settings;
+  Settings settings;
   FitOptions fit;
 };
 
@@ -54,7 +54,7 @@ class Search {
   Search(const Arguments& arguments, const std::vector<std::string>& results);
 
   /// Each file is read once, unless it is streamed. Any thread may call this.
-  Problem load(const Candidate& candidate, const DataOptions& data);
+  Problem load(const Candidate& candidate, const Inputs& data);
 
   /// Calls `job` for each index, as many at once as there are threads. An exception becomes a failure.
   /// The ranks of a team share out the jobs and work alone on them, and only the leader gets every outcome.

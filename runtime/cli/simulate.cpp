@@ -10,8 +10,8 @@
 #include "runtime/cli/table.hpp"
 #include "runtime/data/binding/bind.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/predict/simulate.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/results/predict/simulate.hpp"
+#include "runtime/system/memory.hpp"
 
 namespace famc {
 

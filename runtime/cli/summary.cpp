@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/cli/table.hpp"
-#include "runtime/store/saved_fit.hpp"
-#include "runtime/store/version.hpp"
+#include "runtime/results/store/saved_fit.hpp"
+#include "runtime/system/version.hpp"
 
 namespace famc {
 

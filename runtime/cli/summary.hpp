@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include "runtime/analysis/factors.hpp"
 #include "runtime/data/problem.hpp"
-#include "runtime/svi/fit.hpp"
+#include "runtime/infer/fit.hpp"
+#include "runtime/results/analysis/factors.hpp"
 
 namespace famc {
 

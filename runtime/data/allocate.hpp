@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/system/platform.hpp"
+
 namespace famc {
 
 /// Throws a UserError if this machine could never hold so much. Sizes come from files, which may lie.
@@ -18,16 +20,12 @@ class MemoryWatch {
   MemoryWatch(const MemoryWatch&) = delete;
   MemoryWatch& operator=(const MemoryWatch&) = delete;
 
-  void check(double bytes) const;
+  std::string path;
+  std::string advice;
 
  private:
-  std::string path_;
-  std::string advice_;
   const MemoryWatch* outer_;
 };
-
-/// Asks for huge pages, which makes the first writes to a large array several times faster.
-void advise_huge_pages(void* start, std::size_t bytes);
 
 /// Has all threads map the pages of an array that is about to be filled.
 void map_pages(void* start, std::size_t bytes);

@@ -11,7 +11,7 @@
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/streams/streams.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {

@@ -9,13 +9,15 @@
 #include <string>
 #include <vector>
 
+#include "runtime/data/entries.hpp"
+
 namespace famc {
 
 /// Compressed rows, with columns increasing within a row and no stored zeros.
 struct SparseRows {
   std::vector<std::int64_t> offsets;
-  std::vector<std::int32_t> columns;
-  std::vector<float> values;
+  Entries<std::int32_t> columns;
+  Entries<float> values;
 };
 
 /// Which entries are missing: whole slices, then the exceptions among the rest.
@@ -47,12 +49,21 @@ struct Streamed {
 /// One input. Exactly one of `dense`, `sparse`, `codes` and `streamed` is filled, or none if the input is
 /// unused. Entries are finite, and zero where missing.
 struct Array {
-  std::vector<float> dense;          ///< row-major over the declared axes
+  Entries<float> dense;              ///< row-major over the declared axes
   std::optional<SparseRows> sparse;  ///< rows are the first declared axis
   std::vector<std::int32_t> codes;   ///< of a label column: each row's position on the label axis
   Missing missing;
   std::optional<Streamed> streamed;
 };
+
+/// Makes copies of an array, or of one that has been read, cost next to nothing.
+template <class AnyArray>
+void share(AnyArray& array) {
+  array.dense.share();
+  if (!array.sparse) return;
+  array.sparse->columns.share();
+  array.sparse->values.share();
+}
 
 /// A matrix is held sparse if it is large and mostly zero, whatever its file's format was.
 inline bool prefers_sparse(double entries, double non_zeros) {

@@ -1,33 +1,15 @@
 #include "runtime/data/labelled.hpp"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <utility>
 
+#include "compiler/error.hpp"
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/sparse_rows.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
-namespace {
-
-std::vector<float> transposed(const std::vector<float>& matrix, std::size_t rows, std::size_t columns) {
-  constexpr std::size_t tile = 32;
-  std::vector<float> result = allocate<float>(static_cast<double>(matrix.size()));
-#pragma omp parallel for if (matrix.size() > parallel_threshold)
-  for (std::size_t left = 0; left < columns; left += tile) {
-    for (std::size_t top = 0; top < rows; top += tile) {
-      for (std::size_t column = left; column < std::min(columns, left + tile); ++column) {
-        for (std::size_t row = top; row < std::min(rows, top + tile); ++row) {
-          result[(column * rows) + row] = matrix[(row * columns) + column];
-        }
-      }
-    }
-  }
-  return result;
-}
-
-}  // namespace
-
 Dimension labelled_dimension(const std::string& item, std::vector<std::string> labels) {
   Dimension dimension;
   dimension.item = item;
@@ -41,6 +23,32 @@ Dimension numbered_dimension(const std::string& item, std::int64_t size) {
   for (std::int64_t i = 0; i < size; ++i) dimension.labels[i] = std::to_string(i + 1);
   dimension.numbered = true;
   return dimension;
+}
+
+LabelledArray dense_array(Entries<float> entries, std::vector<std::vector<std::string>> labels) {
+  LabelledArray array{.format = "an array", .dense = std::move(entries)};
+  double volume = 1;
+  for (std::vector<std::string>& side : labels) {
+    volume *= static_cast<double>(side.size());
+    array.dimensions.push_back(
+        labelled_dimension(array.dimensions.empty() ? "row" : "column", std::move(side)));
+  }
+  if (volume != static_cast<double>(array.dense.size()))
+    throw UserError(fmt::format("an array has {} entries, but labels for {}", array.dense.size(), volume));
+  return array;
+}
+
+LabelledArray sparse_array(SparseRows matrix, std::vector<std::string> rows,
+                           std::vector<std::string> columns) {
+  auto fault =
+      find_fault_in_offsets(matrix.offsets, rows.size(), matrix.columns.size(), matrix.values.size());
+  if (!fault) fault = find_fault_in_indices(matrix.columns, columns.size());
+  if (fault) throw UserError("a sparse array does not match its labels: " + *fault);
+  tidy(matrix);
+  return {.format = "a sparse array",
+          .dimensions = {labelled_dimension("row", std::move(rows)),
+                         labelled_dimension("column", std::move(columns))},
+          .sparse = std::move(matrix)};
 }
 
 void transpose(LabelledArray& matrix) {

@@ -32,7 +32,7 @@ struct LabelledArray {
   std::string path;
   std::string format;
   std::vector<Dimension> dimensions;  ///< in the order of storage
-  std::vector<float> dense;
+  Entries<float> dense;
   std::optional<SparseRows> sparse;
   /// Of a label column: for each position on the first dimension, its position on the second.
   std::vector<std::int32_t> codes;
@@ -44,6 +44,13 @@ struct LabelledArray {
 
 Dimension labelled_dimension(const std::string& item, std::vector<std::string> labels);
 Dimension numbered_dimension(const std::string& item, std::int64_t size);
+
+/// Row-major entries, with NaN where one is missing, and the labels of each dimension. The first dimension is
+/// taken as the input's first axis, unless the labels show otherwise.
+LabelledArray dense_array(Entries<float> entries, std::vector<std::vector<std::string>> labels);
+/// Its rows need not be sorted, and may hold zeros.
+LabelledArray sparse_array(SparseRows matrix, std::vector<std::string> rows,
+                           std::vector<std::string> columns);
 
 /// Swaps the two dimensions of a matrix, in memory too.
 void transpose(LabelledArray& matrix);

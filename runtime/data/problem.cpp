@@ -10,13 +10,20 @@
 
 namespace famc {
 
-Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
-                     const DataOptions& options) {
-  return load_problem(std::move(sources), std::move(settings), options, nullptr);
+Inputs& Inputs::add(const std::string& name, const std::string& source) {
+  bindings.emplace_back(name, source);
+  return *this;
 }
 
-Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
-                     const DataOptions& options, ReadCache* cache) {
+Inputs& Inputs::add(const std::string& name, LabelledArray array) {
+  share(array);
+  array.path = "<" + name + ">";
+  add(name, array.path);
+  arrays[bindings.back().second] = std::move(array);
+  return *this;
+}
+
+Problem load_problem(Sources sources, Settings settings, const Inputs& options, ReadCache* cache) {
   const Outline shape = outline(sources);
   const ResolvedNames names = resolve_names(shape, options);
   Problem problem{.sources = std::move(sources),
@@ -25,8 +32,8 @@ Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::st
                               .unbound = unbound_inputs(shape, names)}};
   problem.model = elaborate(problem.sources, problem.choices);
   if (!shape.blocks.empty() && problem.model.observations.empty()) {
-    throw UserError(fmt::format("the model needs at least one {}\n  add --data NAME=PATH for each",
-                                shape.blocks[0].name));
+    throw UserError(fmt::format("the model needs at least one {}\n  add {} for each", shape.blocks[0].name,
+                                option("data", "NAME=PATH")));
   }
   bind_data(problem, names.bindings, options, cache);
   return problem;

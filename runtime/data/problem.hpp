@@ -9,16 +9,24 @@
 
 #include "compiler/model/elaborate.hpp"
 #include "runtime/data/dataset.hpp"
-#include "runtime/data/progress.hpp"
+#include "runtime/data/labelled.hpp"
 
 namespace famc {
 
-struct DataOptions {
-  std::vector<std::pair<std::string, std::string>> bindings;  ///< NAME and PATH[:SELECTOR], in order
-  std::vector<std::string> transposes;                        ///< `--transpose NAME`, or `NAME=no`
-  std::vector<std::string> drop_incomplete;                   ///< `--drop-incomplete AXIS`
-  ReadProgress progress;                                      ///< may be empty
-  bool may_stream = false;  ///< large matrices may stay on disk, as `Array::streamed`
+/// Pairs of a name and a value, in order.
+using Settings = std::vector<std::pair<std::string, std::string>>;
+
+/// The data for a model's inputs.
+struct Inputs {
+  /// `source` is PATH[:SELECTOR].
+  Inputs& add(const std::string& name, const std::string& source);
+  Inputs& add(const std::string& name, LabelledArray array);
+
+  Settings bindings;                            ///< NAME and its source
+  std::map<std::string, LabelledArray> arrays;  ///< by source: those that are in memory
+  std::vector<std::string> transposes;          ///< NAME, or `NAME=no`
+  std::vector<std::string> drop_incomplete;     ///< axes
+  bool may_stream = true;                       ///< large matrices may stay on disk, as `Array::streamed`
 };
 
 /// How one axis of an input met the model's axis.
@@ -52,10 +60,12 @@ struct Problem {
   std::vector<InputReport> inputs;
 };
 
+/// What has been read, for binding the same files to several models.
+using ReadCache = std::map<std::string, LabelledArray>;
+
 /// Decides the instances of each `each` block from the bindings, elaborates the model, and reads, orients,
-/// aligns and checks the data. `settings` are the `--set NAME=VALUE` pairs. Faults are UserErrors.
-Problem load_problem(Sources sources, std::vector<std::pair<std::string, std::string>> settings,
-                     const DataOptions& options);
+/// aligns and checks the data. `settings` change the model's options. Faults are UserErrors.
+Problem load_problem(Sources sources, Settings settings, const Inputs& options, ReadCache* cache = nullptr);
 
 /// Shows a newcomer how each input was understood. Every line ends in a newline.
 std::string describe_inputs(const std::vector<InputReport>& inputs);

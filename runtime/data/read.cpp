@@ -12,7 +12,7 @@
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -99,7 +99,7 @@ std::vector<std::string> selector_items(std::string_view selector) {
   return items;
 }
 
-LabelledArray read_array(const std::string& source, const Wanted& wanted, const ReadProgress& progress) {
+LabelledArray read_array(const std::string& source, const Wanted& wanted) {
   if (const auto number = parse_number(source); number && wanted.axes.empty() && !exists(source)) {
     LabelledArray scalar;
     scalar.path = source;
@@ -108,7 +108,7 @@ LabelledArray read_array(const std::string& source, const Wanted& wanted, const 
     return scalar;
   }
   const auto [path, selector] = parse_source(source);
-  ProgressMeter meter(progress, path);
+  ProgressMeter meter(path);
   LabelledArray array;
   try {
     array = read_any_format({.path = path, .selector = selector, .wanted = wanted, .progress = &meter});
@@ -117,13 +117,18 @@ LabelledArray read_array(const std::string& source, const Wanted& wanted, const 
   } catch (const std::filesystem::filesystem_error& error) {
     throw UserError(fmt::format("{}: {}", path, error.code().message()));
   }
-  meter.finish();
   array.path = path;
+  return as_wanted(std::move(array), wanted);
+}
+
+LabelledArray as_wanted(LabelledArray array, const Wanted& wanted) {
   check_labels(array);
   if (!wanted.labels) {
+    if (!array.codes.empty())
+      throw UserError(array.path + ": this is a column of labels, but numbers are needed");
     drop_spare_dimensions(array, wanted);
   } else if (array.codes.empty()) {
-    throw UserError(path +
+    throw UserError(array.path +
                     ": this is a matrix, but a column of labels is needed\n  pick one, as in PATH:obs/batch");
   }
   return array;

@@ -32,7 +32,10 @@ struct Wanted {
 
 /// The result has one dimension for each wanted axis, and a label column one more for its values.
 /// A bare number stands for itself where no axis is wanted.
-LabelledArray read_array(const std::string& source, const Wanted& wanted, const ReadProgress& progress = {});
+LabelledArray read_array(const std::string& source, const Wanted& wanted);
+
+/// The same of an array that is at hand.
+LabelledArray as_wanted(LabelledArray array, const Wanted& wanted);
 
 /// The modalities of an h5mu file, in its own order; none for any other file.
 std::vector<std::string> list_modalities(const Source& source);

@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "runtime/data/problem.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {

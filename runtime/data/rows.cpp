@@ -34,21 +34,6 @@ std::vector<Value> take(std::span<const Value> entries, const Cut& cut, RowList 
   return taken;
 }
 
-SparseRows take_sparse_rows(const SparseRows& matrix, RowList rows) {
-  SparseRows taken{.offsets = {0}};
-  for (const std::int64_t row : rows)
-    taken.offsets.push_back(taken.offsets.back() + matrix.offsets[row + 1] - matrix.offsets[row]);
-  reserve_large(taken.columns, static_cast<double>(taken.offsets.back()));
-  reserve_large(taken.values, static_cast<double>(taken.offsets.back()));
-  for (const std::int64_t row : rows) {
-    const std::int64_t begin = matrix.offsets[row];
-    const std::int64_t end = matrix.offsets[row + 1];
-    taken.columns.insert(taken.columns.end(), matrix.columns.begin() + begin, matrix.columns.begin() + end);
-    taken.values.insert(taken.values.end(), matrix.values.begin() + begin, matrix.values.begin() + end);
-  }
-  return taken;
-}
-
 SparseRows take_sparse_columns(const SparseRows& matrix, RowList columns) {
   SparseRows taken{.offsets = {0}};
   for (std::size_t row = 0; row + 1 < matrix.offsets.size(); ++row) {
@@ -57,8 +42,8 @@ SparseRows take_sparse_columns(const SparseRows& matrix, RowList columns) {
     for (std::size_t i = 0; i < columns.size() && next != end; ++i) {
       if (*next < columns[i]) next = std::lower_bound(next, end, columns[i]);
       if (next == end || *next != columns[i]) continue;
-      taken.columns.push_back(static_cast<std::int32_t>(i));
-      taken.values.push_back(matrix.values[next - matrix.columns.begin()]);
+      taken.columns.own().push_back(static_cast<std::int32_t>(i));
+      taken.values.own().push_back(matrix.values[next - matrix.columns.begin()]);
     }
     taken.offsets.push_back(std::ssize(taken.values));
   }
@@ -90,7 +75,7 @@ Array take_rows(const Array& array, const std::vector<std::int64_t>& shape, std:
   Array taken = array.streamed ? array.streamed->source->read(rows)
                                : Array{.dense = take<float>(array.dense, cut, rows),
                                        .codes = take<std::int32_t>(array.codes, cut, rows)};
-  if (array.sparse) taken.sparse = (side == 0 ? take_sparse_rows : take_sparse_columns)(*array.sparse, rows);
+  if (array.sparse) taken.sparse = (side == 0 ? pick_rows : take_sparse_columns)(*array.sparse, rows);
   for (const std::vector<std::uint8_t>& present : array.missing.present) {
     const bool is_cut = taken.missing.present.size() == side;
     taken.missing.present.push_back(is_cut ? take<std::uint8_t>(present, Cut({cut.length}, 0), rows)

@@ -32,6 +32,8 @@ bool is_tidy(const SparseRows& matrix) {
 
 void sort_rows(SparseRows& matrix) {
   const std::size_t rows = row_count(matrix);
+  std::int32_t* columns = matrix.columns.own().data();
+  float* values = matrix.values.own().data();
 #pragma omp parallel if (matrix.values.size() > parallel_threshold)
   {
     std::vector<std::pair<std::int32_t, float>> entries;
@@ -39,18 +41,17 @@ void sort_rows(SparseRows& matrix) {
     for (std::size_t row = 0; row < rows; ++row) {
       const std::int64_t begin = matrix.offsets[row];
       const std::int64_t end = matrix.offsets[row + 1];
-      if (std::is_sorted(matrix.columns.begin() + begin, matrix.columns.begin() + end)) continue;
+      if (std::is_sorted(columns + begin, columns + end)) continue;
       entries.clear();
-      for (std::int64_t i = begin; i < end; ++i) entries.emplace_back(matrix.columns[i], matrix.values[i]);
+      for (std::int64_t i = begin; i < end; ++i) entries.emplace_back(columns[i], values[i]);
       std::ranges::sort(entries, {}, &std::pair<std::int32_t, float>::first);
-      for (std::int64_t i = begin; i < end; ++i)
-        std::tie(matrix.columns[i], matrix.values[i]) = entries[i - begin];
+      for (std::int64_t i = begin; i < end; ++i) std::tie(columns[i], values[i]) = entries[i - begin];
     }
   }
 }
 
 /// Storage with room for as many entries in each row as `rows` names it.
-SparseRows with_room_for(std::size_t row_count, const std::vector<std::int32_t>& rows) {
+SparseRows with_room_for(std::size_t row_count, std::span<const std::int32_t> rows) {
   SparseRows matrix;
   matrix.offsets = allocate<std::int64_t>(static_cast<double>(row_count) + 1);
   for (const std::int32_t row : rows) ++matrix.offsets[row + 1];
@@ -82,8 +83,7 @@ std::optional<std::string> find_fault_in_offsets(const std::vector<std::int64_t>
   return std::nullopt;
 }
 
-std::optional<std::string> find_fault_in_indices(const std::vector<std::int32_t>& indices,
-                                                 std::size_t columns) {
+std::optional<std::string> find_fault_in_indices(std::span<const std::int32_t> indices, std::size_t columns) {
   const std::size_t entries = indices.size();
   std::uint32_t largest = 0;  // a negative index is a huge one here
   const std::int32_t* list = indices.data();
@@ -108,13 +108,13 @@ void tidy(SparseRows& matrix) {
       float total = 0;
       while (next < end && matrix.columns[next] == column) total += matrix.values[next++];
       if (total == 0) continue;
-      matrix.columns[kept] = column;
-      matrix.values[kept++] = total;
+      matrix.columns.own()[kept] = column;
+      matrix.values.own()[kept++] = total;
     }
     matrix.offsets[row + 1] = kept;
   }
-  matrix.columns.resize(kept);
-  matrix.values.resize(kept);
+  matrix.columns.own().resize(kept);
+  matrix.values.own().resize(kept);
 }
 
 SparseRows from_entries(std::size_t row_count, const std::vector<std::int32_t>& rows,
@@ -133,6 +133,8 @@ SparseRows from_entries(std::size_t row_count, const std::vector<std::int32_t>& 
 void append_rows(SparseRows& matrix, std::span<const float> dense, std::size_t columns) {
   if (matrix.offsets.empty()) matrix.offsets.push_back(0);
   std::vector<std::int32_t> found(columns);
+  std::vector<std::int32_t>& indices = matrix.columns.own();
+  std::vector<float>& values = matrix.values.own();
   for (std::size_t start = 0; start < dense.size(); start += columns) {
     // Without a branch, because zeros come at random.
     std::size_t count = 0;
@@ -141,8 +143,8 @@ void append_rows(SparseRows& matrix, std::span<const float> dense, std::size_t c
       count += static_cast<std::size_t>(dense[start + column] != 0);
     }
     for (std::size_t i = 0; i < count; ++i) {
-      matrix.columns.push_back(found[i]);
-      matrix.values.push_back(dense[start + found[i]]);
+      indices.push_back(found[i]);
+      values.push_back(dense[start + found[i]]);
     }
     matrix.offsets.push_back(static_cast<std::int64_t>(matrix.values.size()));
   }
@@ -150,16 +152,35 @@ void append_rows(SparseRows& matrix, std::span<const float> dense, std::size_t c
 
 void move_columns(SparseRows& matrix, const std::vector<std::int32_t>& places) {
   for (std::size_t i = 0; i < matrix.columns.size(); ++i) {
-    matrix.columns[i] = places[matrix.columns[i]];
-    if (matrix.columns[i] < 0) matrix.values[i] = 0;
+    matrix.columns.own()[i] = places[matrix.columns[i]];
+    if (matrix.columns.own()[i] < 0) matrix.values.own()[i] = 0;
   }
   tidy(matrix);
 }
 
+SparseRows pick_rows(const SparseRows& matrix, std::span<const std::int64_t> rows) {
+  SparseRows taken{.offsets = {0}};
+  for (const std::int64_t row : rows)
+    taken.offsets.push_back(taken.offsets.back() +
+                            (row < 0 ? 0 : matrix.offsets[row + 1] - matrix.offsets[row]));
+  const auto pick = [&](const auto& from, auto& to) {
+    reserve_large(to, static_cast<double>(taken.offsets.back()));
+    for (const std::int64_t row : rows) {
+      if (row >= 0)
+        to.insert(to.end(), from.data() + matrix.offsets[row], from.data() + matrix.offsets[row + 1]);
+    }
+  };
+  pick(matrix.columns, taken.columns.own());
+  pick(matrix.values, taken.values.own());
+  return taken;
+}
+
 SparseRows transposed(const SparseRows& matrix, std::size_t columns) {
   SparseRows result = with_room_for(columns, matrix.columns);
-  result.columns = allocate<std::int32_t>(static_cast<double>(matrix.values.size()));
-  result.values = allocate<float>(static_cast<double>(matrix.values.size()));
+  std::vector<std::int32_t>& rows = result.columns.own() =
+      allocate<std::int32_t>(static_cast<double>(matrix.values.size()));
+  std::vector<float>& values = result.values.own() =
+      allocate<float>(static_cast<double>(matrix.values.size()));
   std::vector<std::int64_t> next = result.offsets;
   // A band of columns at a time, so that the rows being written stay in the cache and threads share none.
   const std::size_t bands =
@@ -175,8 +196,24 @@ SparseRows transposed(const SparseRows& matrix, std::size_t columns) {
       std::int64_t i = std::lower_bound(indices + matrix.offsets[row], indices + end, first) - indices;
       for (; i < end && indices[i] < beyond; ++i) {
         const std::int64_t place = next[indices[i]]++;
-        result.columns[place] = static_cast<std::int32_t>(row);
-        result.values[place] = matrix.values[i];
+        rows[place] = static_cast<std::int32_t>(row);
+        values[place] = matrix.values[i];
+      }
+    }
+  }
+  return result;
+}
+
+std::vector<float> transposed(std::span<const float> matrix, std::size_t rows, std::size_t columns) {
+  constexpr std::size_t tile = 32;
+  std::vector<float> result = allocate<float>(static_cast<double>(matrix.size()));
+#pragma omp parallel for if (matrix.size() > parallel_threshold)
+  for (std::size_t left = 0; left < columns; left += tile) {
+    for (std::size_t top = 0; top < rows; top += tile) {
+      for (std::size_t column = left; column < std::min(columns, left + tile); ++column) {
+        for (std::size_t row = top; row < std::min(rows, top + tile); ++row) {
+          result[(column * rows) + row] = matrix[(row * columns) + column];
+        }
       }
     }
   }

@@ -17,8 +17,7 @@ inline constexpr std::size_t parallel_threshold = std::size_t{1} << 18U;
 std::optional<std::string> find_fault_in_offsets(const std::vector<std::int64_t>& offsets, std::size_t rows,
                                                  std::size_t indices, std::size_t entries);
 /// What is wrong with their indices, if any lies outside so many columns.
-std::optional<std::string> find_fault_in_indices(const std::vector<std::int32_t>& indices,
-                                                 std::size_t columns);
+std::optional<std::string> find_fault_in_indices(std::span<const std::int32_t> indices, std::size_t columns);
 
 /// Sorts each row, adds up entries in the same place as SciPy does, and drops zeros.
 void tidy(SparseRows& matrix);
@@ -33,7 +32,11 @@ void append_rows(SparseRows& matrix, std::span<const float> dense, std::size_t c
 /// Moves each entry to `places[column]`, and drops it where that is negative.
 void move_columns(SparseRows& matrix, const std::vector<std::int32_t>& places);
 
+/// Some rows, in any order. A negative one is empty.
+SparseRows pick_rows(const SparseRows& matrix, std::span<const std::int64_t> rows);
+
 SparseRows transposed(const SparseRows& matrix, std::size_t columns);
+std::vector<float> transposed(std::span<const float> matrix, std::size_t rows, std::size_t columns);
 std::vector<float> to_dense(const SparseRows& matrix, std::size_t columns);
 
 }  // namespace famc

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/system/limits.hpp"
+#include "runtime/system/context.hpp"
 
 namespace famc {
 namespace {
@@ -27,6 +27,10 @@ constexpr std::int64_t longest_read = std::int64_t{1} << 18U;
 }
 
 }  // namespace
+
+std::filesystem::path scratch_folder() {
+  return context().scratch.empty() ? std::filesystem::temp_directory_path() : context().scratch;
+}
 
 OpenFile::OpenFile() : name_("the working copy of the data in " + scratch_folder().string()) {
   std::string path = scratch_folder() / ".famc-XXXXXX";

@@ -4,11 +4,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <span>
 #include <string>
 
 namespace famc {
+
+std::filesystem::path scratch_folder();
 
 struct Extent {
   std::int64_t start = 0;

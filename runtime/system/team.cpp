@@ -23,7 +23,6 @@ struct State {
   void* library = nullptr;
   int rank = 0;
   int size = 1;
-  bool alone = false;
   std::vector<std::function<Bytes(const Bytes&)>> services;
   std::mutex asking;
 };
@@ -82,8 +81,8 @@ void leave() {
   if (state().size > 1) FAMC_MPI(MPI_Finalize);
 }
 
-int rank() { return state().alone ? 0 : state().rank; }
-int size() { return state().alone ? 1 : state().size; }
+int rank() { return context().has_ranks ? state().rank : 0; }
+int size() { return context().has_ranks ? state().size : 1; }
 int on_this_machine() { return count_in("OMPI_COMM_WORLD_LOCAL_SIZE"); }
 
 void sum(std::span<double> values) {
@@ -132,9 +131,6 @@ std::vector<Bytes> gather(Bytes bytes) {
   return all;
 }
 
-Alone::Alone() : was_alone_(std::exchange(state().alone, true)) {}
-Alone::~Alone() { state().alone = was_alone_; }
-
 void lead(const std::function<void()>& work) {
   if (leads()) {
     {
@@ -154,7 +150,7 @@ int offer(std::function<Bytes(const Bytes&)> answer) {
 }
 
 Bytes ask(int rank, int service, const Bytes& question) {
-  require(state().rank == 0 && state().alone, "only the leader asks, and only while the others wait");
+  require(state().rank == 0 && size() == 1, "only the leader asks, and only while the others wait");
   if (rank == 0) return state().services.at(service)(question);
   const std::scoped_lock lock(state().asking);
   send(rank, to_bytes(std::vector{service}));

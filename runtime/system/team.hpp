@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "runtime/system/context.hpp"
+
 namespace famc::team {
 
 using Bytes = std::vector<std::byte>;
@@ -36,16 +38,9 @@ std::vector<Bytes> gather(Bytes bytes);
 void send(int to, std::span<const std::byte> bytes);
 Bytes receive(int from);
 
-/// While one exists, this process is a team of one.
-class Alone {
- public:
-  Alone();
-  ~Alone();
-  Alone(const Alone&) = delete;
-  Alone& operator=(const Alone&) = delete;
-
- private:
-  bool was_alone_;
+/// While one exists, this thread is a team of one.
+struct Alone : InContext {
+  Alone() : InContext(context_with(&Context::has_ranks, false)) {}
 };
 
 /// The leader does `work` alone, while the others answer what it asks of them.

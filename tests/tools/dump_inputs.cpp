@@ -16,7 +16,7 @@
 #include "compiler/error.hpp"
 #include "runtime/data/problem.hpp"
 #include "runtime/data/rows.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
 namespace {
@@ -39,7 +39,7 @@ void print(const famc::Input& input, const famc::Array& array, const famc::Datas
   std::int64_t entries = 1;
   for (const auto& side : labels) entries *= std::ssize(side);
 
-  std::vector<float> dense = array.dense;
+  std::vector<float> dense(array.dense.begin(), array.dense.end());
   dense.resize(entries);
   for (std::size_t row = 0; row < array.codes.size(); ++row)
     dense[row * labels[1].size() + array.codes[row]] = 1;
@@ -62,7 +62,7 @@ void print(const famc::Input& input, const famc::Array& array, const famc::Datas
 }
 
 void print_all(const famc::Problem& problem) {
-  fmt::print(stderr, "{}", famc::describe_inputs(problem.inputs));
+  fmt::print(stderr, "{}", famc::Phrase(famc::describe_inputs(problem.inputs)).text());
   const famc::Dataset data = famc::in_memory(problem.model, problem.data);
   for (std::size_t i = 0; i < problem.model.inputs.size(); ++i) {
     if (problem.model.inputs[i].used) print(problem.model.inputs[i], data.arrays[i], data);
@@ -74,15 +74,18 @@ void print_all(const famc::Problem& problem) {
 int main(int count, char** words) try {
   const std::vector<std::string> arguments(words + 1, words + count);
   famc::team::join();
-  famc::DataOptions options{.may_stream = famc::team::size() > 1};
+  const bool streams = std::ranges::count(arguments, "--stream") > 0;
+  const famc::InContext in({.memory = streams ? std::optional<std::int64_t>(0) : std::nullopt,
+                            .held_by_others = 0,
+                            .has_ranks = true});
+  famc::Inputs options{.may_stream = streams || famc::team::size() > 1};
   bool time_only = false;
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     const std::string& word = arguments[i];
     if (word == "--time") {
       time_only = true;
     } else if (word == "--stream") {
-      options.may_stream = true;
-      famc::set_memory_budget(0);
+      continue;
     } else if (word.starts_with("--")) {
       (word == "--transpose" ? options.transposes : options.drop_incomplete).push_back(arguments.at(++i));
     } else {

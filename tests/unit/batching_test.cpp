@@ -3,8 +3,8 @@
 #include <doctest/doctest.h>
 
 #include "compiler/batching/samples.hpp"
-#include "runtime/svi/choose_device.hpp"
-#include "runtime/svi/trainer.hpp"
+#include "runtime/engine/objective/choose_device.hpp"
+#include "runtime/engine/objective/objective.hpp"
 #include "tests/unit/support/random_models.hpp"
 #include "tests/unit/support/worst_error.hpp"
 
@@ -26,7 +26,7 @@ struct Twins {
     };
     for (std::size_t i = 0; i < made.model.variables.size(); ++i) {
       const GuideLeaves& guide = plan->guides[i];
-      start.push_back({values(guide.location), values(guide.log_scale), values(guide.gate_logit)});
+      start.push_back({values(guide[Location]), values(guide[LogScale]), values(guide[GateLogit])});
     }
     blocking = {.partition = {.rows = shape.rows, .groups = groups, .seed = seed},
                 .has_minibatches = groups > 1};
@@ -47,8 +47,8 @@ struct Twins {
     const auto [height, slope] = trainer.height_and_slope(1);
     std::vector<double> shared{height.value / shape.rows};
     auto next = slope.begin();
-    for (std::size_t i = 0; i < start.size(); next += std::ssize(start[i++].location)) {
-      if (!is_local(i)) shared.insert(shared.end(), next, next + std::ssize(start[i].location));
+    for (std::size_t i = 0; i < start.size(); next += std::ssize(start[i++][Location])) {
+      if (!is_local(i)) shared.insert(shared.end(), next, next + std::ssize(start[i][Location]));
     }
     return shared;
   }
@@ -74,8 +74,8 @@ TEST_CASE("blocks give the objective, the gradient and the step of one piece") {
     const Posterior moved = twins.blocks->posterior();
     const Posterior wanted = twins.whole->posterior();
     for (std::size_t i = 0; i < moved.size(); ++i) {
-      for (const auto part : {&GuideValues::location, &GuideValues::log_scale, &GuideValues::gate_logit}) {
-        CHECK(worst_error(moved[i].*part, wanted[i].*part) < 1e-3);
+      for (const auto part : {Location, LogScale, GateLogit}) {
+        CHECK(worst_error(moved[i][part], wanted[i][part]) < 1e-3);
       }
     }
   }
@@ -88,7 +88,7 @@ TEST_CASE("the mean minibatch gradient is the full gradient") {
     INFO("seed ", seed, twins.made.text);
     // A sample's draws depend on its group, so they are made too small to matter.
     for (std::size_t i = 0; i < twins.start.size(); ++i) {
-      if (twins.is_local(i)) std::ranges::fill(twins.start[i].log_scale, -15);
+      if (twins.is_local(i)) std::ranges::fill(twins.start[i][LogScale], -15);
     }
     for (Trainer* trainer : {twins.blocks.get(), twins.whole.get()}) trainer->start_from(twins.start);
     const std::vector<double> full = twins.shared_gradient(*twins.whole);
@@ -110,7 +110,7 @@ TEST_CASE("a minibatch leaves the guides and the optimiser's state of other samp
   const auto snapshot = [&] {
     std::vector<std::vector<float>> arrays = trainer.state();
     for (const GuideValues& guide : trainer.posterior())
-      arrays.insert(arrays.end(), {guide.location, guide.log_scale});
+      arrays.insert(arrays.end(), {guide[Location], guide[LogScale]});
     // The number of rows is prime, so no other array's size is a multiple of it.
     std::erase_if(arrays, [](const auto& array) { return array.empty() || array.size() % shape.rows != 0; });
     return arrays;

@@ -1,7 +1,8 @@
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 
 #include <doctest/doctest.h>
 
+#include <unistd.h>
 #include <cstdlib>
 #include <fstream>
 
@@ -39,7 +40,7 @@ TEST_CASE("limits: with no control group limit, the machine's free memory counts
   system.write("sys/fs/cgroup/user/memory.max", "max\n");
   system.write("sys/fs/cgroup/user/cpu.max", "max 100000\n");
   CHECK(available_memory(system.root).bytes == 8192000);
-  CHECK_FALSE(core_quota(system.root).has_value());
+  CHECK(usable_cores(system.root) == sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 TEST_CASE("limits: an ancestor's limit binds a version 2 control group") {
@@ -50,7 +51,7 @@ TEST_CASE("limits: an ancestor's limit binds a version 2 control group") {
   system.write("sys/fs/cgroup/slurm/cpu.max", "350000 100000\n");
   CHECK(available_memory(system.root).bytes == 4000000 - 1024000);
   CHECK(available_memory(system.root).source == "the job's cgroup limit");
-  CHECK(core_quota(system.root) == 3);
+  CHECK(usable_cores(system.root) == std::min(3L, sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
 TEST_CASE("limits: version 1 keeps each controller in its own tree") {
@@ -60,11 +61,11 @@ TEST_CASE("limits: version 1 keeps each controller in its own tree") {
   system.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
   system.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   CHECK(available_memory(system.root).bytes == 3000000 - 1024000);
-  CHECK_FALSE(core_quota(system.root).has_value());
+  CHECK(usable_cores(system.root) == sysconf(_SC_NPROCESSORS_ONLN));
 
   system.write("sys/fs/cgroup/cpu/box/cpu.cfs_quota_us", "50000\n");
   system.write("sys/fs/cgroup/cpu/box/cpu.cfs_period_us", "100000\n");
-  CHECK(core_quota(system.root) == 1);
+  CHECK(usable_cores(system.root) == 1);
 }
 
 }  // namespace famc

@@ -8,7 +8,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bound.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -71,16 +71,17 @@ void refuse_if_repeated(const Claim& claim, const Claim& other, const std::strin
   if (claim.bound->is_matrix() && other.bound->is_matrix() &&
       shares_a_label(claim.bound->array.dimensions[1 - claim.index],
                      other.bound->array.dimensions[1 - other.index], std::identity{})) {
-    hint += fmt::format("\n  if both files are the other way round, add --transpose {} --transpose {}",
-                        other.bound->name, claim.bound->name);
+    hint += fmt::format("\n  if both files are the other way round, add {} {}",
+                        option("transpose", other.bound->name), option("transpose", claim.bound->name));
   }
   for (const auto& [turned, still] : {std::pair(other, claim), std::pair(claim, other)}) {
     if (!turned.bound->is_matrix()) continue;
     const Dimension& across = turned.bound->array.dimensions[1 - turned.index];
     if (across.numbered || !shares_a_label(across, still.dimension(), std::identity{})) continue;
-    hint = fmt::format("the {} of {} do match: {} --transpose {}", across.origin, turned.bound->name,
-                       turned.bound->array.orientation.starts_with("--") ? "leave out" : "add",
-                       turned.bound->name);
+    hint = fmt::format(
+        "the {} of {} do match: {} {}", across.origin, turned.bound->name,
+        turned.bound->array.orientation == option("transpose", turned.bound->name) ? "leave out" : "add",
+        option("transpose", turned.bound->name));
   }
   throw UserError(fmt::format("no label of '{}' is common to {} and {}\n  {} are {}\n  {} are {}\n  {}", axis,
                               other.bound->name, claim.bound->name, other.title(),

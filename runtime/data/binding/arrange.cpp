@@ -47,8 +47,8 @@ void scatter(const float* from, float* to, std::span<const Places> places,
   }
 }
 
-std::vector<float> place_dense(std::vector<float> values, const std::vector<Places>& places,
-                               const Sizes& sizes, float lacking) {
+Entries<float> place_dense(Entries<float> values, const std::vector<Places>& places, const Sizes& sizes,
+                           float lacking) {
   if (std::ranges::equal(places, sizes, stays_put)) return values;
   std::vector<float> placed = allocate(volume(sizes), lacking);
   scatter(values.data(), placed.data(), places, sizes);
@@ -62,17 +62,7 @@ SparseRows place_sparse(SparseRows matrix, const std::vector<Places>& places, co
   for (std::size_t row = 0; row < places[0].size(); ++row) {
     if (places[0][row] >= 0) row_at[places[0][row]] = static_cast<std::int64_t>(row);
   }
-  SparseRows placed{.offsets = {0}};
-  reserve_large(placed.columns, static_cast<double>(matrix.values.size()));
-  reserve_large(placed.values, static_cast<double>(matrix.values.size()));
-  for (const std::int64_t row : row_at) {
-    const std::int64_t begin = row < 0 ? 0 : matrix.offsets[row];
-    const std::int64_t end = row < 0 ? 0 : matrix.offsets[row + 1];
-    placed.columns.insert(placed.columns.end(), matrix.columns.begin() + begin, matrix.columns.begin() + end);
-    placed.values.insert(placed.values.end(), matrix.values.begin() + begin, matrix.values.begin() + end);
-    placed.offsets.push_back(std::ssize(placed.values));
-  }
-  return placed;
+  return pick_rows(matrix, row_at);
 }
 
 /// A label is present if the file has it and not all of its entries there are missing.
@@ -126,8 +116,8 @@ void choose_storage(Array& array, const Sizes& sizes) {
     return;
   }
   SparseRows& sparse = array.sparse.emplace();
-  reserve_large(sparse.columns, non_zeros);
-  reserve_large(sparse.values, non_zeros);
+  reserve_large(sparse.columns.own(), non_zeros);
+  reserve_large(sparse.values.own(), non_zeros);
   append_rows(sparse, std::exchange(array.dense, {}), sizes[1]);
 }
 
@@ -155,7 +145,7 @@ Array arrange_entries(BoundInput& bound, const Sizes& sizes) {
   const bool has_nan = count_values(stored_values(file), is_nan) > 0;
   if (bound.is_observed()) array.missing = find_missing(bound, sizes, has_nan);
   if (has_nan) {
-    std::ranges::replace_if(file.sparse ? file.sparse->values : file.dense, is_nan,
+    std::ranges::replace_if((file.sparse ? file.sparse->values : file.dense).own(), is_nan,
                             bound.is_observed() ? 0 : fallback);
     if (file.sparse) tidy(*file.sparse);
   }

@@ -13,7 +13,7 @@
 #include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/read.hpp"
 #include "runtime/data/streams/streams.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -36,21 +36,22 @@ void refuse_unbound(const Model& model, const std::vector<Binding>& bindings) {
   for (const Input& input : model.inputs) {
     if (!input.used || input.fallback || std::ranges::count(bindings, input.name, &Binding::input) > 0)
       continue;
-    faults.push_back(fmt::format("the model needs the data {0}[{1}]\n  add --data {0}=PATH", input.name,
-                                 fmt::join(wanted_by(input, *model.graph).axes, ", ")));
+    faults.push_back(fmt::format("the model needs the data {}[{}]\n  add {}", input.name,
+                                 fmt::join(wanted_by(input, *model.graph).axes, ", "),
+                                 option("data", input.name + "=PATH")));
   }
   if (!faults.empty()) throw UserError(fmt::to_string(fmt::join(faults, "\n")));
 }
 
-LabelledArray read_once(const std::string& source, const Wanted& wanted, const ReadProgress& progress,
-                        ReadCache* cache) {
-  if (cache == nullptr) return read_array(source, wanted, progress);
+LabelledArray read_once(const std::string& source, const Wanted& wanted, ReadCache* cache) {
+  if (cache == nullptr) return read_array(source, wanted);
   const std::string key = fmt::format("{} {} {} {}\n{}", wanted.axes, wanted.labels, wanted.absent,
                                       wanted.may_stay_unread, source);
   if (!cache->contains(key)) {
-    LabelledArray array = read_array(source, wanted, progress);
-    // The cache holds one copy, and each problem another.
+    LabelledArray array = read_array(source, wanted);
+    // A problem that rearranges the entries has a copy of its own.
     if (array.unread && !prefers_streaming(2 * bytes_in_memory(array))) read_whole(array, nullptr);
+    share(array);
     cache->emplace(key, std::move(array));
   }
   return cache->at(key);
@@ -63,8 +64,8 @@ const char* advice_on_memory(const Wanted& wanted) {
              : "this command holds its data in memory; famc fit can stream an h5ad or h5mu file";
 }
 
-BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph,
-                      const DataOptions& options, ReadCache* cache) {
+BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph, const Inputs& options,
+                      ReadCache* cache) {
   BoundInput bound{.input = &input, .name = input.name};
   for (const Axis axis : input.axes) bound.axes.push_back(graph.original(axis));
   if (bound.is_label_column()) bound.axes.push_back(graph.original(input.label_axis));
@@ -76,15 +77,17 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
     bound.name = binding->name;
     bound.source = binding->source;
     if (binding->transpose.has_value() && !bound.is_matrix()) {
-      throw UserError(fmt::format("--transpose {}: only data with two axes can be transposed", bound.name));
+      throw UserError(option("transpose", bound.name) + ": only data with two axes can be transposed");
     }
     Wanted wanted = wanted_by(input, graph);
     wanted.may_stay_unread = options.may_stream && bound.is_matrix();
     const MemoryWatch watch(bound.source, advice_on_memory(wanted));
-    bound.array = read_once(bound.source, wanted, options.progress, cache);
+    const auto given = options.arrays.find(bound.source);
+    bound.array = given != options.arrays.end() ? as_wanted(given->second, wanted)
+                                                : read_once(bound.source, wanted, cache);
     if (binding->transpose.has_value()) {
       bound.array.reversed = bound.array.reversed != *binding->transpose;
-      bound.array.orientation = "--transpose " + bound.name + (*binding->transpose ? "" : "=no");
+      bound.array.orientation = option("transpose", bound.name + (*binding->transpose ? "" : "=no"));
     }
   }
 
@@ -102,8 +105,8 @@ std::vector<Axis> find_axes(const Model& model, const std::vector<std::string>& 
       if (known.back() == name || short_name(graph, axis) == name) axes.push_back(graph.original(axis));
     }
     if (axes.size() == before) {
-      throw UserError(fmt::format("--drop-incomplete {}: the model has no such axis\n  its axes are {}", name,
-                                  some_of(known, 20)));
+      throw UserError(fmt::format("{}: the model has no such axis\n  its axes are {}",
+                                  option("drop-incomplete", name), some_of(known, 20)));
     }
   }
   return axes;
@@ -114,9 +117,10 @@ void check_declared_sizes(const Model& model, const AxisLabels& labels) {
     const AxisInfo& info = model.graph->axes[axis];
     if (model.graph->original(axis) != axis || info.size == 0 || info.size == std::ssize(labels[axis]))
       continue;
-    throw UserError(fmt::format(
-        "the axis '{0}' has the size {1}, but the data give it {2}: {3}\n  add --set {0}={4}", info.name,
-        info.size, counted(std::ssize(labels[axis]), "label"), some_of(labels[axis]), labels[axis].size()));
+    throw UserError(fmt::format("the axis '{}' has the size {}, but the data give it {}: {}\n  add {}",
+                                info.name, info.size, counted(std::ssize(labels[axis]), "label"),
+                                some_of(labels[axis]),
+                                option("set", fmt::format("{}={}", info.name, labels[axis].size()))));
   }
 }
 
@@ -189,7 +193,7 @@ void drop_unknown_labels(std::vector<BoundInput>& inputs, AxisLabels& labels, co
 
 }  // namespace
 
-void bind_data(Problem& problem, const std::vector<Binding>& bindings, const DataOptions& options,
+void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inputs& options,
                ReadCache* cache, const AxisLabels& known) {
   Model& model = problem.model;
   refuse_unbound(model, bindings);
@@ -201,7 +205,7 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
   for (const Binding& binding : bindings) {
     const auto input = std::ranges::find(model.inputs, binding.input, &Input::name);
     if (input == model.inputs.end())
-      throw UserError(fmt::format("--data {}: the model has no data of that name", binding.name));
+      throw UserError(option("data", binding.name) + ": the model has no data of that name");
     if (input->used) {
       inputs.push_back(read_input(*input, &binding, *model.graph, options, cache));
     } else {
@@ -214,13 +218,13 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
     if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
     inputs.push_back(read_input(input, nullptr, *model.graph, options, cache));
   }
-  hold_unstreamable(inputs, model, options.progress);
+  hold_unstreamable(inputs, model);
 
   const std::deque<Input> stand_ins = claim_known_labels(inputs, *model.graph, known);
   orient(inputs);
   AxisLabels labels = align(inputs, model);
   drop_unknown_labels(inputs, labels, known);
-  choose_streams(inputs, model, labels, options.progress);
+  choose_streams(inputs, model, labels);
   complete(inputs, labels, model, droppable);
   inputs.erase(inputs.begin(), inputs.begin() + std::ssize(stand_ins));
   check_declared_sizes(model, labels);
@@ -229,11 +233,12 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Dat
   for (BoundInput& bound : inputs) {
     Array& array = problem.data.arrays[bound.input - model.inputs.data()];
     if (bound.array.unread) {
-      array = stream(bound, labels, options.progress);
+      array = stream(bound, labels);
     } else {
       check_entries(bound);
       array = arrange(bound, labels);
     }
+    share(array);
     const InputReport& report = problem.inputs.emplace_back(report_on(bound, array, labels, *model.graph));
     if (report.missing == report.entries) throw UserError(bound.title() + ": every entry is missing");
   }

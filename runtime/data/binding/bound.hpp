@@ -37,7 +37,7 @@ struct BoundInput {
 };
 
 /// Reads the matrices that are still `unread` and that could not be streamed.
-void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model, const ReadProgress& progress);
+void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model);
 
 /// Decides which side of each matrix is its first axis, says why, and transposes it to match.
 void orient(std::vector<BoundInput>& inputs);
@@ -46,8 +46,7 @@ void orient(std::vector<BoundInput>& inputs);
 AxisLabels align(std::vector<BoundInput>& inputs, const Model& model);
 
 /// Reads the rest that are `unread`, unless they and the fit would leave too little memory.
-void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const AxisLabels& labels,
-                    const ReadProgress& progress);
+void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const AxisLabels& labels);
 
 /// Takes labels off the axes in `droppable` where an input that must be complete is not, and refuses
 /// what is incomplete along any other. Also removes groups that no row belongs to.
@@ -69,6 +68,6 @@ Array arrange_entries(BoundInput& bound, const std::vector<std::size_t>& sizes);
 void drop_whole_axes(Missing& missing);
 
 /// In place of `check_entries` and `arrange`, for a matrix that is `unread`. Each rank reads its own rows.
-Array stream(const BoundInput& bound, const AxisLabels& labels, const ReadProgress& progress);
+Array stream(const BoundInput& bound, const AxisLabels& labels);
 
 }  // namespace famc

@@ -6,7 +6,7 @@
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/entries.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -100,8 +100,8 @@ bool drop_once(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model&
         if (removed.empty()) continue;
         const std::string& name = model.graph->axes[axis].name;
         if (labels[axis].empty()) {
-          throw UserError(fmt::format("--drop-incomplete {} leaves nothing: {} is incomplete for every label",
-                                      name, bound.title()));
+          throw UserError(fmt::format("{} leaves nothing: {} is incomplete for every label",
+                                      option("drop-incomplete", name), bound.title()));
         }
         bound.array.notes.push_back(fmt::format("{} of '{}' left the fit, being incomplete here: {}",
                                                 counted(std::ssize(removed), "label"), name,
@@ -128,9 +128,9 @@ void refuse_incomplete(const BoundInput& bound, const AxisLabels& labels, const 
       }
       throw UserError(
           fmt::format("{} {} {} of the {} labels of '{}': {}\n"
-                      "  leave those out with --drop-incomplete {}{}",
+                      "  leave those out with {}{}",
                       bound.title(), fault, with_commas(std::ssize(marked)), with_commas(std::ssize(all)),
-                      axis, some_of(marked, 8), axis,
+                      axis, some_of(marked, 8), option("drop-incomplete", axis),
                       bound.is_label_column() ? "" : ", or give the data a default in the model"));
     }
   }

@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "compiler/error.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {

@@ -10,12 +10,12 @@
 
 namespace famc {
 
-inline const std::vector<float>& stored_values(const LabelledArray& array) {
+inline std::span<const float> stored_values(const LabelledArray& array) {
   return array.sparse ? array.sparse->values : array.dense;
 }
 
 template <class Predicate>
-std::int64_t count_values(const std::vector<float>& values, Predicate holds) {
+std::int64_t count_values(std::span<const float> values, Predicate holds) {
   // In blocks of a fixed length, which compilers vectorise without being pressed.
   constexpr std::size_t block = 256;
   const std::size_t blocks = values.size() / block;
@@ -35,7 +35,7 @@ std::int64_t count_values(const std::vector<float>& values, Predicate holds) {
 template <class Predicate, class Visitor>
 void visit_kept_entries(const BoundInput& bound, Predicate wanted, Visitor visit) {
   const LabelledArray& array = bound.array;
-  const std::vector<float>& values = stored_values(array);
+  const std::span<const float> values = stored_values(array);
   if (count_values(values, wanted) == 0) return;
   std::vector<std::size_t> position(bound.places.size());
   for (std::size_t i = 0; i < values.size(); ++i) {

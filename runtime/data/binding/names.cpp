@@ -6,7 +6,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/read.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -19,7 +19,7 @@ bool has(const Names& names, const std::string& name) {
 
 class Resolver {
  public:
-  explicit Resolver(const Outline& outline) : outline_(&outline) {
+  Resolver(const Outline& outline, const Inputs& inputs) : outline_(&outline), inputs_(&inputs) {
     for (const Outline::Block& block : outline.blocks) result_.instances[block.name];
   }
 
@@ -42,8 +42,8 @@ class Resolver {
     } else if (blocks.size() == 1 && (dot == std::string::npos || tail == blocks[0].observed)) {
       add_instance(blocks[0], head, source);
     } else if (dot == std::string::npos) {
-      refuse(name, fmt::format("to make it an instance, say of which block, as in --data {}.{}=...",
-                               blocks[0].name, name));
+      refuse(name, fmt::format("to make it an instance, say of which block, as in {}",
+                               option("data", blocks[0].name + "." + name + "=...")));
     } else {
       return false;
     }
@@ -69,9 +69,9 @@ class Resolver {
                        in_quotes(instance), some_of(known, 20)));
   }
 
-  void transpose(const std::string& option) {
-    const bool keep = option.ends_with("=no");
-    const std::string name = keep ? option.substr(0, option.rfind('=')) : option;
+  void transpose(const std::string& word) {
+    const bool keep = word.ends_with("=no");
+    const std::string name = keep ? word.substr(0, word.rfind('=')) : word;
     bool found = false;
     Names known;
     for (Binding& binding : result_.bindings) {
@@ -84,23 +84,24 @@ class Resolver {
       }
     }
     if (!found)
-      throw UserError(
-          fmt::format("--transpose {}: no data have that name\n  there are {}", name, some_of(known, 20)));
+      throw UserError(fmt::format("{}: no data have that name\n  there are {}", option("transpose", name),
+                                  some_of(known, 20)));
   }
 
   const ResolvedNames& result() const { return result_; }
 
  private:
   [[noreturn]] void refuse(const std::string& name, const std::string& hint) const {
-    std::string message = fmt::format("--data {}: the model has no data of that name", name);
+    std::string message = option("data", name) + ": the model has no data of that name";
     if (!outline_->data.empty()) message += "\n  its data are " + some_of(outline_->data, 20);
     throw UserError(hint.empty() ? message : message + "\n  " + hint);
   }
 
   void add(const std::string& input, const std::string& name, const std::string& source) {
-    if (source.empty()) throw UserError(fmt::format("--data {0}: the file is missing; write {0}=PATH", name));
+    if (source.empty())
+      throw UserError(option("data", name) + ": the file is missing; write " + name + "=PATH");
     if (std::ranges::count(result_.bindings, input, &Binding::input) > 0) {
-      throw UserError(fmt::format("--data {}: this name is bound twice", name));
+      throw UserError(option("data", name) + ": this name is bound twice");
     }
     result_.bindings.push_back({.input = input, .name = name, .source = source});
   }
@@ -109,11 +110,11 @@ class Resolver {
     if (name.empty() || name.find('.') != std::string::npos) {
       throw UserError(
           fmt::format("{} cannot name a {}: a name is not empty and holds no dot\n"
-                      "  bind it under another, as in --data NAME={}",
-                      in_quotes(name), block.name, source));
+                      "  bind it under another, as in {}",
+                      in_quotes(name), block.name, option("data", "NAME=" + source)));
     }
     add(name + "." + block.observed, name, source);
-    if (picks_columns(parse_source(source))) {
+    if (!inputs_->arrays.contains(source) && picks_columns(parse_source(source))) {
       refuse(name, fmt::format("a new {} needs a matrix, not columns picked by a selector", block.name));
     }
     result_.instances[block.name].push_back(name);
@@ -121,6 +122,7 @@ class Resolver {
 
   /// The block's own name makes an instance of each modality; for any other file it is a name like another.
   void add_modalities(const Outline::Block& block, const std::string& text) {
+    if (inputs_->arrays.contains(text)) return add_instance(block, block.name, text);
     const Source source = parse_source(text);
     const Names modalities = list_modalities(source);
     const std::string first = source.selector.substr(0, source.selector.find('/'));
@@ -136,13 +138,14 @@ class Resolver {
   }
 
   const Outline* outline_;
+  const Inputs* inputs_;
   ResolvedNames result_;
 };
 
 }  // namespace
 
-ResolvedNames resolve_names(const Outline& outline, const DataOptions& options) {
-  Resolver resolver(outline);
+ResolvedNames resolve_names(const Outline& outline, const Inputs& options) {
+  Resolver resolver(outline, options);
   std::vector<std::pair<std::string, std::string>> members;
   for (const auto& [name, source] : options.bindings) {
     if (!resolver.bind_first(name, source)) members.emplace_back(name, source);

@@ -24,7 +24,7 @@ struct ResolvedNames {
   std::map<std::string, std::vector<std::string>> instances;
 };
 
-ResolvedNames resolve_names(const Outline& outline, const DataOptions& options);
+ResolvedNames resolve_names(const Outline& outline, const Inputs& options);
 
 /// The full names of the data that nothing is bound to.
 std::vector<std::string> unbound_inputs(const Outline& outline, const ResolvedNames& names);

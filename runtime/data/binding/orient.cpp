@@ -6,8 +6,9 @@
 #include <map>
 #include <tuple>
 
+#include "compiler/error.hpp"
 #include "runtime/data/binding/bound.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -177,9 +178,9 @@ void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& fre
     } else if (best->turns[input] != 0) {
       bound.array.orientation = "the labels of an input whose rows were taken as its first axis";
     } else {
-      bound.array.orientation =
-          fmt::format("nothing but the rule that rows come first{}; if that is wrong, add --transpose {}",
-                      rival->share > 0 ? ", as the columns' labels match too" : "", bound.name);
+      bound.array.orientation = fmt::format(
+          "nothing but the rule that rows come first{}; if that is wrong, add {}",
+          rival->share > 0 ? ", as the columns' labels match too" : "", option("transpose", bound.name));
     }
   }
 }

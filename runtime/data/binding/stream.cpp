@@ -1,8 +1,6 @@
 // Binding a matrix that stays on disk. Each run of its rows is checked and arranged as a small input of its
 // own, and what the runs lack is then put together.
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -15,6 +13,7 @@
 #include "runtime/data/streams/scratch_rows.hpp"
 #include "runtime/data/streams/streams.hpp"
 #include "runtime/data/streams/team_rows.hpp"
+#include "runtime/system/memory.hpp"
 
 namespace famc {
 namespace {
@@ -24,13 +23,13 @@ Slab own_rows(std::int64_t rows) {
 }
 
 /// Hands over the wanted rows of the file, and maybe some between them, as inputs whose rows have no places.
-void for_each_part(const BoundInput& bound, Pass pass, const ReadProgress& progress,
+void for_each_part(const BoundInput& bound, Pass pass,
                    const std::function<void(std::int64_t first, BoundInput& part)>& visit) {
   const Dimension& rows = bound.array.dimensions[0];
   BoundInput part{.input = bound.input, .name = bound.name, .source = bound.source, .axes = bound.axes};
   part.array.dimensions = {labelled_dimension(rows.item, {}), bound.array.dimensions[1]};
   part.places = {{}, bound.places[1]};
-  ProgressMeter meter(progress, bound.array.path);
+  ProgressMeter meter(bound.array.path);
   pass.progress = &meter;
   check_together([&] {
     read_in_runs(*bound.array.unread, pass, [&](std::int64_t first, std::int64_t beyond, Array entries) {
@@ -41,7 +40,6 @@ void for_each_part(const BoundInput& bound, Pass pass, const ReadProgress& progr
       visit(first, part);
     });
   });
-  meter.finish();
 }
 
 bool is_present(const Missing& missing, std::size_t side, std::size_t index) {
@@ -123,7 +121,7 @@ Array lacking_row(const BoundInput& bound, std::size_t columns) {
 }
 
 /// Leaves the NAs alone in `sparse`, which is all that `complete` looks at.
-void read_gaps(BoundInput& bound, const ReadProgress& progress) {
+void read_gaps(BoundInput& bound) {
   const StoredMatrix& stored = *bound.array.unread;
   std::vector<Places> places = std::exchange(bound.places, {{}, Places(stored.columns)});
   const Slab own = own_rows(stored.rows);
@@ -131,7 +129,7 @@ void read_gaps(BoundInput& bound, const ReadProgress& progress) {
   std::fill(pass.wanted.begin() + own.first, pass.wanted.begin() + own.beyond, true);
   Places rows;
   Places columns;
-  for_each_part(bound, std::move(pass), progress, [&](std::int64_t first, BoundInput& part) {
+  for_each_part(bound, std::move(pass), [&](std::int64_t first, BoundInput& part) {
     std::ranges::fill(part.places[0], 0);
     visit_kept_entries(
         part, [](float value) { return std::isnan(value); },
@@ -146,11 +144,10 @@ void read_gaps(BoundInput& bound, const ReadProgress& progress) {
                                     std::vector(rows.size(), not_available));
 }
 
-void hold(BoundInput& bound, const std::string& advice, const ReadProgress& progress) {
+void hold(BoundInput& bound, const std::string& advice) {
   const MemoryWatch watch(bound.array.path, advice);
-  ProgressMeter meter(progress, bound.array.path);
+  ProgressMeter meter(bound.array.path);
   read_whole(bound.array, &meter);
-  meter.finish();
 }
 
 /// Roughly what the guides and the optimiser's state will take.
@@ -171,17 +168,16 @@ double state_bytes(const Model& model, const AxisLabels& labels) {
 
 }  // namespace
 
-void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model, const ReadProgress& progress) {
+void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model) {
   for (BoundInput& bound : inputs) {
     if (!bound.array.unread) continue;
     const auto obstacle =
         bound.array.reversed ? "it is transposed" : obstacle_to_streaming(model, *bound.input);
-    if (obstacle) hold(bound, "it cannot be streamed from disk: " + *obstacle, progress);
+    if (obstacle) hold(bound, "it cannot be streamed from disk: " + *obstacle);
   }
 }
 
-void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const AxisLabels& labels,
-                    const ReadProgress& progress) {
+void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const AxisLabels& labels) {
   double bytes = 0;
   for (const BoundInput& bound : inputs) bytes += bound.array.unread ? bytes_in_memory(bound.array) : 0;
   const bool streams = prefers_streaming(bytes, state_bytes(model, labels));
@@ -189,15 +185,15 @@ void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const A
     if (!bound.array.unread) continue;
     if (streams) {
       bound.array.notes.emplace_back("it is streamed from disk, and not held in memory");
-      if (bound.must_be_complete()) read_gaps(bound, progress);
+      if (bound.must_be_complete()) read_gaps(bound);
       continue;
     }
-    hold(bound, "", progress);
+    hold(bound, "");
     if (bound.array.reversed) transpose(bound.array);
   }
 }
 
-Array stream(const BoundInput& bound, const AxisLabels& labels, const ReadProgress& progress) {
+Array stream(const BoundInput& bound, const AxisLabels& labels) {
   const std::int64_t rows = std::ssize(labels[bound.axes[0]]);
   const std::size_t width = labels[bound.axes[1]].size();
   const auto columns = static_cast<std::int64_t>(width);
@@ -215,7 +211,7 @@ Array stream(const BoundInput& bound, const AxisLabels& labels, const ReadProgre
     pass.wanted.push_back(is_own(place));
     if (is_own(place)) in_file[place - own.first] = true;
   }
-  for_each_part(bound, std::move(pass), progress, [&](std::int64_t first, BoundInput& part) {
+  for_each_part(bound, std::move(pass), [&](std::int64_t first, BoundInput& part) {
     Places places;
     for (std::size_t i = 0; i < part.places[0].size(); ++i) {
       if (!is_own(bound.places[0][first + i])) continue;
@@ -248,7 +244,7 @@ Array stream(const BoundInput& bound, const AxisLabels& labels, const ReadProgre
   scratch->set_sparse(streamed.is_sparse);
   streamed.source = rows_of_team(scratch, rows);
   // The allocator would keep the runs' memory, and it would count against the fit.
-  malloc_trim(0);
+  trim_heap();
   return {.missing = std::move(gaps).join(), .streamed = std::move(streamed)};
 }
 

@@ -8,7 +8,7 @@
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/formats/hdf5_arrays.hpp"
 #include "runtime/data/formats/stored_matrix.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {

@@ -7,7 +7,7 @@
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 
@@ -39,7 +39,7 @@ LabelledArray read_gmt(LineReader& lines, const ReadRequest& request) {
   array.sparse = from_entries(sets.labels.size(), set_of_member, std::move(members.codes),
                               std::vector<float>(set_of_member.size(), 1));
   // A member that is listed twice is still just a member.
-  std::ranges::fill(array.sparse->values, 1.0F);
+  std::ranges::fill(array.sparse->values.own(), 1.0F);
   array.dimensions = {std::move(sets), labelled_dimension("member", std::move(members.names))};
   return array;
 }

@@ -11,7 +11,7 @@
 #include "runtime/data/read.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 
@@ -131,7 +131,7 @@ LabelledArray read_table_columns(const Hdf5Node& table, Dimension rows, const st
         table[names[column]].fail(fmt::format("{} {} has {}, which is not a number", rows.item,
                                               in_quotes(rows.labels[row]), in_quotes(texts[row])));
       }
-      matrix.dense[(row * names.size()) + column] = *value;
+      matrix.dense.own()[(row * names.size()) + column] = *value;
     }
   }
   matrix.dimensions.push_back(std::move(rows));

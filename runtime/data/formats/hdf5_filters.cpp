@@ -12,7 +12,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {

@@ -13,7 +13,7 @@
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/columns.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -117,7 +117,8 @@ LabelledArray read_long_table(LineReader& lines, const Layout& layout, const std
                                 std::move(columns.texts[1].codes), std::move(columns.dense));
   } else {
     array.dense = allocate(volume, wanted.absent);
-    for (std::size_t row = 0; row < positions.size(); ++row) array.dense[positions[row]] = columns.dense[row];
+    for (std::size_t row = 0; row < positions.size(); ++row)
+      array.dense.own()[positions[row]] = columns.dense[row];
   }
   array.format = describe(layout, "long table");
   if (wanted.axes.size() == 2) array.orientation = "the names of the long table's columns";

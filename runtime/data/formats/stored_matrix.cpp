@@ -8,7 +8,7 @@
 #include "runtime/data/formats/hdf5_arrays.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/streams/streams.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 
 namespace famc {
 namespace {
@@ -60,8 +60,8 @@ void read_dense(const StoredMatrix& matrix, const Pass& pass, const RunSink& sin
   const std::int64_t row_bytes = (4 * matrix.columns) + row_overhead + pass.extra_row_bytes;
   // A compressed chunk is undone again for each run that has a part of it, so take whole ones if they fit.
   const std::int64_t grain = matrix.node.chunk_height();
-  const std::int64_t budget =
-      std::max(run_bytes(), std::min(grain * row_bytes, available_memory().bytes / 6));
+  const std::int64_t budget = std::max(
+      run_bytes(), std::min(grain * row_bytes, static_cast<std::int64_t>(room_for(Work::Decompose))));
   const auto bytes_before = [&](std::int64_t row) { return row * row_bytes; };
   for (const Slab run : plan_runs(pass.wanted, {0, matrix.rows}, budget, bytes_before, grain)) {
     sink(run.first, run.beyond, {.dense = matrix.node.numbers<float>({}, run)});
@@ -102,8 +102,8 @@ SparseRows read_band(const StoredMatrix& matrix, const Offsets& starts, const Of
       if (indices[i] < band.first || indices[i] >= band.beyond) continue;
       while (starts[column + 1] <= slab.first + i) ++column;
       const std::int64_t place = next[indices[i] - band.first]++;
-      rows.columns.at(place) = column;
-      rows.values[place] = values[i];
+      rows.columns.own().at(place) = column;
+      rows.values.own()[place] = values[i];
     }
   });
   return rows;
@@ -118,15 +118,15 @@ void read_csc(const StoredMatrix& matrix, const Pass& pass, const RunSink& sink)
   });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   const auto bytes_before = [&](std::int64_t row) { return (offsets[row] + (2 * row)) * sparse_entry_bytes; };
-  const std::int64_t budget = std::max(run_bytes(), available_memory().bytes / 3);
+  const std::int64_t budget = std::max(run_bytes(), static_cast<std::int64_t>(room_for(Work::Fit)));
   for (const Slab band : plan_runs(pass.wanted, {0, matrix.rows}, budget, bytes_before)) {
     const SparseRows rows = read_band(matrix, starts, offsets, band);
     for (const Slab run : plan_sparse_runs(pass, offsets, band)) {
       const std::int64_t begin = offsets[run.first] - offsets[band.first];
       const std::int64_t end = offsets[run.beyond] - offsets[band.first];
       SparseRows part{offsets_within(offsets, run),
-                      {rows.columns.begin() + begin, rows.columns.begin() + end},
-                      {rows.values.begin() + begin, rows.values.begin() + end}};
+                      std::vector(rows.columns.begin() + begin, rows.columns.begin() + end),
+                      std::vector(rows.values.begin() + begin, rows.values.begin() + end)};
       tidy(part);
       sink(run.first, run.beyond, {.sparse = std::move(part)});
       report(pass, run.beyond);

@@ -11,7 +11,7 @@
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/columns.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -121,15 +121,15 @@ void prepend_column(const LineReader& lines, Columns& columns, std::size_t width
   }
   if (columns.sparse) {
     SparseRows& sparse = *columns.sparse;
-    sparse.columns.resize(sparse.columns.size() + rows);
-    sparse.values.resize(sparse.columns.size());
+    sparse.columns.own().resize(sparse.columns.size() + rows);
+    sparse.values.own().resize(sparse.columns.size());
     for (auto row = static_cast<std::int64_t>(rows) - 1; row >= 0; --row) {
       for (std::int64_t i = sparse.offsets[row + 1] - 1; i >= sparse.offsets[row]; --i) {
-        sparse.columns[i + row + 1] = sparse.columns[i] + 1;
-        sparse.values[i + row + 1] = sparse.values[i];
+        sparse.columns.own()[i + row + 1] = sparse.columns[i] + 1;
+        sparse.values.own()[i + row + 1] = sparse.values[i];
       }
-      sparse.columns[sparse.offsets[row] + row] = 0;
-      sparse.values[sparse.offsets[row] + row] = values[first.codes[row]];
+      sparse.columns.own()[sparse.offsets[row] + row] = 0;
+      sparse.values.own()[sparse.offsets[row] + row] = values[first.codes[row]];
       sparse.offsets[row + 1] += row + 1;
     }
     tidy(sparse);

@@ -70,21 +70,21 @@ Array ScratchRows::read(std::span<const std::int64_t> rows) const {
     });
     return {.dense = std::move(dense)};
   }
-  sparse.columns.resize(sparse.offsets.back());
-  sparse.values.resize(sparse.offsets.back());
+  sparse.columns.own().resize(sparse.offsets.back());
+  sparse.values.own().resize(sparse.offsets.back());
   file_.read(extents, [&](std::size_t i, const std::byte* bytes) {
     const Record& record = records_[rows[i] - first_];
     std::int64_t next = sparse.offsets[i];
     if (record.is_sparse) {
-      std::memcpy(&sparse.columns[next], bytes, word * record.non_zeros);
-      std::memcpy(&sparse.values[next], bytes + (word * record.non_zeros), word * record.non_zeros);
+      std::memcpy(&sparse.columns.own()[next], bytes, word * record.non_zeros);
+      std::memcpy(&sparse.values.own()[next], bytes + (word * record.non_zeros), word * record.non_zeros);
       return;
     }
     for (std::int32_t column = 0; column < columns_; ++column) {
       const auto value = word_at<float>(bytes, column);
       if (value == 0) continue;
-      sparse.columns[next] = column;
-      sparse.values[next++] = value;
+      sparse.columns.own()[next] = column;
+      sparse.values.own()[next++] = value;
     }
   });
   return {.sparse = std::move(sparse)};

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "compiler/batching/samples.hpp"
-#include "runtime/system/limits.hpp"
+#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -21,12 +21,11 @@ std::optional<std::string> obstacle_to_streaming(const Model& model, const Input
 }
 
 bool prefers_streaming(double bytes, double other_bytes) {
-  // The rest is for the device's copies of the data.
-  return team::size() > 1 || (3 * bytes) + other_bytes > static_cast<double>(available_memory().bytes);
+  return team::size() > 1 || bytes + (other_bytes / static_cast<int>(Work::Fit)) > room_for(Work::Fit);
 }
 
 std::int64_t run_bytes() {
-  return std::clamp(available_memory().bytes / 16, std::int64_t{1} << 16U, std::int64_t{1} << 24U);
+  return static_cast<std::int64_t>(std::clamp(room_for(Work::Pass), 0x1p16, 0x1p24));
 }
 
 std::int64_t run_length(const Array& matrix, std::int64_t rows, std::int64_t columns) {
@@ -48,7 +47,7 @@ void for_each_run(const Array& matrix, std::int64_t rows, std::int64_t columns,
 }
 
 void Tally::add(const Array& part, std::int64_t copies) {
-  const std::vector<float>& stored = part.sparse ? part.sparse->values : part.dense;
+  const Entries<float>& stored = part.sparse ? part.sparse->values : part.dense;
   const float* values = stored.data();
   const std::size_t size = stored.size();
   std::int64_t count = 0;

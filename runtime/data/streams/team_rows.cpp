@@ -11,8 +11,8 @@
 namespace famc {
 namespace {
 
-template <class Value>
-void pack(team::Bytes& bytes, const std::vector<Value>& values) {
+template <class Values>
+void pack(team::Bytes& bytes, const Values& values) {
   const std::size_t count = values.size();
   for (const auto part :
        {std::as_bytes(std::span<const std::size_t>{&count, 1}), std::as_bytes(std::span(values))})
@@ -44,7 +44,7 @@ team::Bytes answer(const RowSource& own, const team::Bytes& question) {
 
 void append_answer(Array& rows, std::span<const std::byte> bytes) {
   if (!rows.sparse) {
-    unpack(bytes, rows.dense);
+    unpack(bytes, rows.dense.own());
     return;
   }
   SparseRows& matrix = *rows.sparse;
@@ -52,8 +52,8 @@ void append_answer(Array& rows, std::span<const std::byte> bytes) {
   unpack(bytes, offsets);
   for (std::size_t i = 1; i < offsets.size(); ++i)
     matrix.offsets.push_back(std::ssize(matrix.values) + offsets[i]);
-  unpack(bytes, matrix.columns);
-  unpack(bytes, matrix.values);
+  unpack(bytes, matrix.columns.own());
+  unpack(bytes, matrix.values.own());
 }
 
 class TeamRows : public RowSource {
@@ -101,7 +101,7 @@ void check_together(const std::function<void()>& work) {
   try {
     work();
   } catch (const UserError& error) {
-    fault.assign(error.what(), error.what() + std::strlen(error.what()) + 1);
+    std::ranges::copy(error.marked() + '\0', std::back_inserter(fault));
   }
   const std::vector<char> faults = from_all_ranks(std::move(fault));
   if (!faults.empty()) throw UserError(faults.data());

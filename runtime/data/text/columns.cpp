@@ -11,7 +11,7 @@
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {
@@ -193,8 +193,8 @@ void start_storage(Columns& columns, std::span<const float> block, double share,
   const double blocks = share > 0 && share < 1 ? 1.1 / share : 1;
   if (may_be_sparse && prefers_sparse(entries, non_zeros)) {
     SparseRows& sparse = columns.sparse.emplace();
-    reserve_large(sparse.columns, non_zeros * blocks);
-    reserve_large(sparse.values, non_zeros * blocks);
+    reserve_large(sparse.columns.own(), non_zeros * blocks);
+    reserve_large(sparse.values.own(), non_zeros * blocks);
   } else {
     reserve_large(columns.dense, entries * blocks);
   }

@@ -12,7 +12,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/text/fields.hpp"
-#include "runtime/data/wording.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 namespace {

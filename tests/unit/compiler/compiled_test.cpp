@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "compiler/graph/differentiate.hpp"
-#include "runtime/svi/training_plan.hpp"
+#include "runtime/engine/objective/plan.hpp"
 #include "tests/unit/support/random_models.hpp"
 #include "tests/unit/support/worst_error.hpp"
 
@@ -99,7 +99,7 @@ Cost step_cost(const std::string& name, const std::vector<std::int64_t>& sizes, 
     if (sparse && input.seen) {
       array.sparse = SparseRows{.values = std::vector<float>(entries / 10, 1)};
     } else {
-      array.dense.assign(entries, 1);
+      array.dense.own().assign(entries, 1);
     }
     if (holes) array.missing.holes = {0};
   }

@@ -66,9 +66,9 @@ Node draw_everything(const Model& model, const Guides& guides, Node value) {
     const Variable& variable = model.variables[i];
     const auto noise = [&] { return model.graph->add_tensor({"noise", Role::Noise, variable.axes}); };
     drawn[variable.base] =
-        guides[i].log_scale ? guides[i].location + exp(guides[i].log_scale) * noise() : guides[i].location;
+        guides[i][LogScale] ? guides[i][Location] + exp(guides[i][LogScale]) * noise() : guides[i][Location];
     if (variable.gate)
-      drawn[variable.gate] = less(apply(Op::NormalCdf, {noise()}), sigmoid(guides[i].gate_logit));
+      drawn[variable.gate] = less(apply(Op::NormalCdf, {noise()}), sigmoid(guides[i][GateLogit]));
   }
   return substitute(value, drawn);
 }

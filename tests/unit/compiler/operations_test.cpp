@@ -8,7 +8,7 @@
 #include "compiler/graph/interpreter.hpp"
 #include "compiler/graph/print.hpp"
 #include "compiler/kernel/random.hpp"
-#include "runtime/svi/programs.hpp"
+#include "runtime/engine/device/programs.hpp"
 
 namespace famc {
 namespace {

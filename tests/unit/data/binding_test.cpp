@@ -42,7 +42,7 @@ data spare[sample]
 latent level[batch] ~ Normal(0, 1)
 observe y ~ Normal(age + level[batch = group], 1))";
 
-Problem load(const std::string& model, const Files& files, DataOptions options = {}) {
+Problem load(const std::string& model, const Files& files, Inputs options = {}) {
   const Folder folder;
   for (const auto& [target, text] : files) {
     const std::size_t colon = std::min(target.find(':'), target.size());
@@ -54,7 +54,7 @@ Problem load(const std::string& model, const Files& files, DataOptions options =
   return load_problem(sources_from_text("model.fam", model), {}, options);
 }
 
-std::string refusal(const std::string& model, const Files& files, const DataOptions& options = {}) {
+std::string refusal(const std::string& model, const Files& files, const Inputs& options = {}) {
   return refusal_of([&] { load(model, files, options); });
 }
 
@@ -79,7 +79,7 @@ std::string bound(const Problem& problem, const std::string& name) {
           missing || (!array.missing.present[side].empty() && array.missing.present[side][rest % size] == 0);
       rest /= size;
     }
-    if (missing && result.dense[i] == 0) result.dense[i] = not_available;
+    if (missing && result.dense.own()[i] == 0) result.dense.own()[i] = not_available;
   }
   return shown(result);
 }

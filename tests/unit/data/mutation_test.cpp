@@ -100,7 +100,7 @@ TEST_CASE("mutated files bind to finite arrays of the axes' sizes or give a User
   int accepted = 0;
   const int count = trials(3000) / 10;
   for (int trial = 0; trial < count; ++trial) {
-    DataOptions options{.drop_incomplete = {"sample"}};
+    Inputs options{.drop_incomplete = {"sample"}};
     for (const std::string name : {"x", "y", "p", "group"}) {
       const Sample sample =
           name == "group" ? Sample{"g", "id,g\ns1,u\ns2,v\ns3,NA\n", ""} : samples[random() % 2 * 3];

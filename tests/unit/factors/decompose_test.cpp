@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
-#include "runtime/decompose/draws.hpp"
-#include "runtime/decompose/rotation.hpp"
+#include "runtime/infer/decompose/rotation.hpp"
+#include "runtime/system/keys.hpp"
 #include "tests/unit/support/planted_factors.hpp"
 
 namespace famc::planted {

@@ -1,4 +1,4 @@
-#include "runtime/analysis/factors.hpp"
+#include "runtime/results/analysis/factors.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,11 +1,11 @@
-#include "runtime/svi/starts.hpp"
+#include "runtime/infer/starts/starts.hpp"
 
 #include <doctest/doctest.h>
 #include <omp.h>
 
 #include <numeric>
 
-#include "runtime/decompose/observed.hpp"
+#include "runtime/infer/decompose/observed.hpp"
 #include "tests/unit/support/model_text.hpp"
 #include "tests/unit/support/planted_factors.hpp"
 
@@ -53,15 +53,15 @@ TEST_CASE("starts: variables begin at their init, or at a typical value given th
     observe y ~ Normal(abs(shift) + share * effect, noise + impossible)
   )",
                         {{"y", {2, 2, {1, 10, 3, NAN}}}});
-  CHECK(started.guide("level").location == std::vector<float>{5000});
-  CHECK(started.guide("shift").location == std::vector<float>{5002, 5010});
-  CHECK(started.guide("noise").location[0] == doctest::Approx(2));
-  CHECK(started.guide("noise").log_scale[0] == doctest::Approx(std::log(0.1)));
-  CHECK(started.guide("effect").location == std::vector<float>{0, 0});
-  CHECK(started.guide("effect").gate_logit[1] == doctest::Approx(std::log(0.25)));
-  CHECK(started.guide("share").location[0] == doctest::Approx(std::log(3)));
-  CHECK(started.guide("share").log_scale.empty());
-  CHECK(started.guide("impossible").location[0] == 0);
+  CHECK(started.guide("level")[Location] == std::vector<float>{5000});
+  CHECK(started.guide("shift")[Location] == std::vector<float>{5002, 5010});
+  CHECK(started.guide("noise")[Location][0] == doctest::Approx(2));
+  CHECK(started.guide("noise")[LogScale][0] == doctest::Approx(std::log(0.1)));
+  CHECK(started.guide("effect")[Location] == std::vector<float>{0, 0});
+  CHECK(started.guide("effect")[GateLogit][1] == doctest::Approx(std::log(0.25)));
+  CHECK(started.guide("share")[Location][0] == doctest::Approx(std::log(3)));
+  CHECK(started.guide("share")[LogScale].empty());
+  CHECK(started.guide("impossible")[Location][0] == 0);
   CHECK(started.start.informed.empty());
 }
 
@@ -83,9 +83,9 @@ TEST_CASE("starts: gates open where a loading is large") {
                             "observe y ~ Normal(sum(k, z * w), 1)",
                         {{"y", true_y}});
   const GuideValues& w = started.guide("w");
-  for (std::size_t at = 0; at < w.location.size(); ++at) {
-    if (std::abs(w.location[at]) > 0.3) CHECK(w.gate_logit[at] > 2);
-    if (std::abs(w.location[at]) < 0.005) CHECK(w.gate_logit[at] < -2);
+  for (std::size_t at = 0; at < w[Location].size(); ++at) {
+    if (std::abs(w[Location][at]) > 0.3) CHECK(w[GateLogit][at] > 2);
+    if (std::abs(w[Location][at]) < 0.005) CHECK(w[GateLogit][at] < -2);
   }
 }
 
@@ -221,8 +221,8 @@ TEST_CASE("starts: a product without a factor axis leaves its saddle too, and an
     observe y ~ Normal(level + a * b, 1)
   )",
                         {{"y", true_y}});
-  CHECK(std::ranges::count(started.guide("a").location, 0) == 0);
-  CHECK(std::ranges::count(started.guide("b").location, 2) == 90);
+  CHECK(std::ranges::count(started.guide("a")[Location], 0) == 0);
+  CHECK(std::ranges::count(started.guide("b")[Location], 2) == 90);
 }
 
 TEST_CASE("starts: the smallest intercept begins at the level of the data") {
@@ -234,8 +234,8 @@ TEST_CASE("starts: the smallest intercept begins at the level of the data") {
     observe y ~ Normal(level + shift, 1)
   )",
                         {{"y", {2, 2, {101, 110, 104, NAN}}}});
-  CHECK(started.guide("level").location == std::vector<float>{105});
-  CHECK(started.guide("shift").location == std::vector<float>{0, 0});
+  CHECK(started.guide("level")[Location] == std::vector<float>{105});
+  CHECK(started.guide("shift")[Location] == std::vector<float>{0, 0});
 }
 
 TEST_CASE("starts: two sets of factors in one likelihood take different components") {

@@ -11,7 +11,7 @@
 
 #include "compiler/model/model.hpp"
 #include "runtime/data/dataset.hpp"
-#include "runtime/svi/posterior.hpp"
+#include "runtime/engine/device/posterior.hpp"
 
 namespace famc::planted {
 
@@ -113,10 +113,10 @@ inline Array array_of(const Grid& grid, bool sparse) {
     for (int j = 0; j < grid.columns; ++j) {
       const bool missing = std::isnan(grid(i, j));
       if (missing && present != 0) array.missing.holes.push_back((i * grid.columns) + j);
-      if (!sparse) array.dense.push_back(missing ? 0 : grid(i, j));
+      if (!sparse) array.dense.own().push_back(missing ? 0 : grid(i, j));
       if (missing || grid(i, j) == 0) continue;
-      rows.columns.push_back(j);
-      rows.values.push_back(grid(i, j));
+      rows.columns.own().push_back(j);
+      rows.values.own().push_back(grid(i, j));
     }
     rows.offsets.push_back(std::ssize(rows.values));
   }
@@ -154,7 +154,7 @@ inline Grid locations(const Model& model, const Posterior& posterior, const std:
   const int index = index_of(model.variables, name);
   const std::vector<Axis>& axes = model.variables[index].axes;
   return {static_cast<int>(model.graph->size(axes[0])), static_cast<int>(model.graph->size(axes[1])),
-          posterior[index].location};
+          posterior[index][Location]};
 }
 
 }  // namespace famc::planted

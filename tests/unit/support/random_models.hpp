@@ -102,14 +102,14 @@ inline void fill_observed(std::mt19937& random, const std::string& kind, const S
           absent || hole || row == 2 || uniform(random) > density ? 0 : static_cast<float>(size);
       values[input.values->tensor].push_back(entry);
       values[input.seen->tensor].push_back(absent || hole ? 0 : 1);
-      array.dense.push_back(entry);
-      if (entry != 0) sparse.columns.push_back(column);
-      if (entry != 0) sparse.values.push_back(entry);
+      array.dense.own().push_back(entry);
+      if (entry != 0) sparse.columns.own().push_back(column);
+      if (entry != 0) sparse.values.own().push_back(entry);
     }
     sparse.offsets.push_back(std::ssize(sparse.values));
   }
   if (!prefers_sparse(shape.rows * shape.columns, static_cast<double>(sparse.values.size()))) return;
-  array.dense.clear();
+  array.dense.own().clear();
   array.sparse = std::move(sparse);
 }
 
@@ -123,7 +123,7 @@ inline RandomModel random_model(unsigned seed, const Shape& shape) {
   fill_observed(random, kind, shape, inputs[0], made.data.arrays[0], made.values);
   for (int row = 0; row < shape.rows; ++row) {
     made.values[inputs[1].values->tensor].push_back(
-        made.data.arrays[1].dense.emplace_back(std::normal_distribution<float>()(random)));
+        made.data.arrays[1].dense.own().emplace_back(std::normal_distribution<float>()(random)));
     const int code = made.data.arrays[2].codes.emplace_back(random() % shape.groups);
     for (int group = 0; group < shape.groups; ++group)
       made.values[inputs[2].values->tensor].push_back(group == code ? 1 : 0);
@@ -142,9 +142,9 @@ inline std::vector<Node> randomise_guides(unsigned seed, RandomModel& made, cons
     for (double& entry : entries) entry = std::uniform_real_distribution<float>(low, high)(random);
   };
   for (std::size_t i = 0; i < made.model.variables.size(); ++i) {
-    fill(guides[i].location, -0.5F, 0.4F);
-    fill(guides[i].log_scale, -2.2F, -1.4F);
-    fill(guides[i].gate_logit, -2, 2);
+    fill(guides[i][Location], -0.5F, 0.4F);
+    fill(guides[i][LogScale], -2.2F, -1.4F);
+    fill(guides[i][GateLogit], -2, 2);
   }
   return leaves;
 }

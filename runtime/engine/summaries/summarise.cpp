@@ -1,0 +1,98 @@
+#include "runtime/engine/summaries/summarise.hpp"
+
+#include "compiler/batching/samples.hpp"
+#include "runtime/engine/summaries/block_summaries.hpp"
+#include "runtime/system/memory.hpp"
+#include "runtime/system/team.hpp"
+
+namespace famc {
+namespace {
+
+using Summaries = BlockSummaries::Summaries;
+
+/// Work that would hold more than this, or more than this share of the free memory, is done in blocks.
+constexpr double most_bytes_at_once = 5e8;
+constexpr double most_share_at_once = 0.5;
+/// Less is never worth asking about the memory.
+constexpr double negligible_bytes = 1e7;
+
+bool suits_blocks(const Model& model, const Dataset& data, const std::vector<Request>& requests) {
+  const Axis samples = sample_axis(model);
+  if (samples == no_axis) return false;
+  const double each = bytes_per_sample(model, data, samples);
+  const double bytes =
+      2 * (result_bytes(model, requests) + (each * static_cast<double>(model.graph->size(samples))));
+  if (!is_streamed(data)) {
+    if (bytes < negligible_bytes) return false;
+    const double room = most_share_at_once * static_cast<double>(available_memory().bytes);
+    if (!team::any(bytes > std::min(most_bytes_at_once, room))) return false;
+  }
+  return !find_tie(model, samples) && std::ranges::none_of(requests, [&](const Request& request) {
+    const std::size_t side = side_of(*model.graph, request.axes, samples);
+    return pairs_samples(request.value, samples) ||
+           (side < request.axes.size() && request.axes[side] != samples);
+  });
+}
+
+Summaries summarise_at_once(Model& model, const Dataset& data, const Posterior& posterior,
+                            const std::vector<Request>& requests) {
+  if (is_streamed(data)) return summarise_at_once(model, in_memory(model, data), posterior, requests);
+  Graph& graph = *model.graph;
+  const BoundData bound(model, data);
+  const SummaryFormulas formulas(model, bound.leaves, requests);
+  Device device(graph, bound.tensors);
+  const std::vector<Executable> programs =
+      load_with_setup(device, lower_with_setup(graph, {formulas.exact, formulas.sampled}));
+  upload_posterior(device, formulas.guides, posterior);
+  device.run(programs[0]);
+  formulas.average(device, programs[1], formulas.sampled);
+  Summaries summaries;
+  for (std::size_t i = 0; i < requests.size(); ++i)
+    summaries.push_back(formulas.finish(i, device.download(formulas.results[i])));
+  return summaries;
+}
+
+}  // namespace
+
+Summaries summarise(Model& model, const Dataset& data, const Posterior& posterior,
+                    const std::vector<Request>& requests) {
+  if (!suits_blocks(model, data, requests)) return summarise_at_once(model, data, posterior, requests);
+  BlockSummaries blocks(model, data, posterior, requests);
+  if (!blocks.is_possible()) return summarise_at_once(model, data, posterior, requests);
+  const Graph& graph = *model.graph;
+  Summaries along(requests.size());
+  Summaries all = blocks.run([&](const Window& window, std::int64_t length, Summaries& found) {
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (found[i].empty()) continue;
+      const std::vector<Axis>& axes = requests[i].axes;
+      along[i].resize(static_cast<std::size_t>(graph.volume(Axes(axes))));
+      put_rows(found[i], length, window.skipped, window.rows, sizes_of(graph, axes),
+               side_of(graph, axes, sample_axis(model)), along[i]);
+    }
+  });
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!along[i].empty()) all[i] = std::move(along[i]);
+  }
+  return all;
+}
+
+void summarise_by_rows(Model& model, const Dataset& data, const Posterior& posterior,
+                       const std::vector<Request>& requests, const RowsSink& sink) {
+  const auto starts_with_samples = [&](const Request& request) {
+    return !request.axes.empty() && request.axes[0] == sample_axis(model);
+  };
+  if (std::ranges::all_of(requests, starts_with_samples) && suits_blocks(model, data, requests)) {
+    if (BlockSummaries blocks(model, data, posterior, requests); blocks.is_possible()) {
+      blocks.run([&](const Window& window, std::int64_t length, Summaries& found) {
+        for (std::vector<float>& entries : found)
+          entries.resize(entries.size() / length * window.rows.size());
+        sink(window.rows.front(), found);
+      });
+      return;
+    }
+  }
+  Summaries all = summarise(model, data, posterior, requests);
+  sink(0, all);
+}
+
+}  // namespace famc

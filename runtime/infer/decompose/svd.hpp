@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/infer/decompose/centred.hpp"
+
+namespace famc {
+
+/// Some of the columns of the matrix to decompose. Rows that are in none of its groups count as zero.
+struct WeightedView {
+  std::vector<Centred> groups;  ///< at least one
+  std::vector<float> weights;   ///< multiply each column
+};
+
+/// The matrix is close to scores times the transposed loadings. Columns are in order of falling variance.
+struct Components {
+  Matrix scores;    ///< orthogonal columns, each with a mean square of 1
+  Matrix loadings;  ///< the rows of all views, one after the other
+  int clear = 0;    ///< how many of the leading components stand clear of the noise
+};
+
+/// The leading `count` components of the views side by side, or as many as their rank allows, by randomised
+/// subspace iteration. Each row's random start comes from its key.
+Components truncated_svd(const std::vector<WeightedView>& views, const std::vector<std::uint64_t>& row_keys,
+                         std::int64_t count);
+
+}  // namespace famc

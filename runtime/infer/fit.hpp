@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/model/model.hpp"
+#include "runtime/data/dataset.hpp"
+#include "runtime/engine/device/choice.hpp"
+#include "runtime/engine/device/posterior.hpp"
+
+namespace famc {
+
+/// What is left unset, famc chooses.
+struct FitOptions {
+  std::uint64_t seed = 0;
+  std::optional<std::int64_t> steps;  ///< one start, exactly this many steps
+  std::int64_t max_steps = 20000;
+  std::optional<int> starts;
+  std::optional<double> rate;
+  std::optional<double> beta1;
+  std::optional<double> beta2;
+  std::optional<double> clip;  ///< the largest norm of one variable's gradient
+  double kl_weight = 1;
+  std::optional<std::int64_t> batch;  ///< the most samples behind one move of the latents that they share
+  DeviceChoice device = DeviceChoice::Auto;
+};
+
+enum class Status : std::uint8_t { Converged, MaxSteps, Diverged, Interrupted };
+
+struct TracePoint {
+  std::int64_t step = 0;
+  double objective = 0;
+  double rate = 0;
+};
+
+/// A fit as it stands, with all that is needed to continue it to the same bits.
+struct Fit {
+  Status status = Status::Interrupted;
+  std::int64_t steps = 0;
+  double elbo = 0;  ///< the plain bound; NaN in a checkpoint
+  double elbo_se = 0;
+  std::string failure;  ///< for `Diverged`: which term, in words
+  Posterior posterior;
+  std::vector<TracePoint> trace;
+  /// The optimiser's own state, which means nothing to other code. Keys are plain identifiers.
+  std::map<std::string, std::vector<float>> state_arrays;
+  std::map<std::string, double> state_numbers;
+  std::string device = "cpu";  ///< or "cuda"
+  std::int64_t batch = 0;      ///< the samples behind each move, or 0 for all
+  std::int64_t block = 0;      ///< the samples that kernels took at a time, or 0 for all
+  int ranks = 1;
+  std::int64_t exchanged = 0;  ///< the bytes that ranks add up in each step
+  double compile_seconds = 0;
+  double start_seconds = 0;
+  double optimise_seconds = 0;
+  double elbo_seconds = 0;  ///< estimating the final ELBO
+};
+
+/// Each may be empty. They are called every few steps, so they should be quick.
+struct FitHooks {
+  std::function<void(const TracePoint&)> progress;
+  std::function<bool()> should_stop;
+  std::function<bool()> wants_checkpoint;
+  std::function<void(const Fit&)> checkpoint;
+  std::function<void(const std::string&)> notice;  ///< a line for the user
+};
+
+/// Compiles the model for its data and optimises it, from `resume` if there is one.
+/// It runs on as many threads as OpenMP is set to; the result does not depend on their number.
+/// The ranks of a team fit together. Only the leader needs a whole `resume`, and only its result is whole.
+Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks = {},
+        std::optional<Fit> resume = {});
+
+/// The bytes that `fit` needs beyond the data set itself. It takes the samples in blocks if that makes it
+/// fit.
+std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options);
+
+enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm, Cuda };
+
+/// How each term is computed and what a step costs, or the text of one stage of the compiler.
+std::string explain(Model& model, const Dataset& data, const FitOptions& options, Stage stage);
+
+}  // namespace famc

@@ -1,0 +1,240 @@
+#include "runtime/results/analysis/measured_factors.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "compiler/batching/samples.hpp"
+#include "compiler/error.hpp"
+#include "runtime/engine/blocks/block_model.hpp"
+#include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/results/analysis/variance.hpp"
+#include "runtime/system/memory.hpp"
+
+namespace famc {
+
+std::vector<FactorSet> measurable_sets(const Model& model) {
+  std::vector<FactorSet> sets = find_factor_sets(model);
+  for (FactorSet& set : sets) {
+    std::vector<FactorView> kept;
+    for (const FactorView& view : set.views) {
+      if (view.loadings.variables.empty()) continue;
+      if (kept.empty() || kept.back().observation != view.observation) {
+        kept.push_back(view);
+      } else if (!kept.back().multiplier && view.multiplier) {
+        kept.back() = view;
+      }
+    }
+    set.views = std::move(kept);
+  }
+  std::erase_if(sets, [](const FactorSet& set) { return set.scores.variables.empty() || set.views.empty(); });
+  return sets;
+}
+
+std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view) {
+  return view.multiplier ? separate(view.multiplier, set.scores.axis, view.loadings.axis) : std::nullopt;
+}
+
+namespace {
+
+/// For each set its scores; then for each of its views both sides, with the multiplier where it is known.
+std::vector<Matrix> posterior_sides(Model& model, const Dataset& data, const Posterior& posterior,
+                                    const std::vector<FactorSet>& sets) {
+  std::vector<Request> requests;
+  std::vector<std::int64_t> places;
+  const auto request = [&](Node value, Axis axis, Axis factor) {
+    const auto same = std::ranges::find(requests, value, &Request::value);
+    places.push_back(same - requests.begin());
+    if (same == requests.end()) requests.push_back({value, {axis, factor}});
+  };
+  const Node one = model.graph->constant(1);
+  for (const FactorSet& set : sets) {
+    request(set.scores.value, set.scores.axis, set.factor);
+    for (const FactorView& view : set.views) {
+      const Separated multiplier = multiplier_of(set, view).value_or(Separated{one, one});
+      request(multiplier.along_rows * set.scores.value, set.scores.axis, set.factor);
+      request(multiplier.along_columns * view.loadings.value, view.loadings.axis, set.factor);
+    }
+  }
+  const auto means = summarise(model, data, posterior, requests);
+  std::vector<Matrix> sides;
+  for (const std::int64_t place : places) {
+    const std::vector<Axis>& axes = requests[place].axes;
+    Matrix& side = sides.emplace_back(model.graph->size(axes[0]), model.graph->size(axes[1]));
+    for (std::int64_t row = 0; row < side.rows; ++row) {
+      std::copy_n(means[place].data() + (row * side.columns), side.columns, side[row]);
+    }
+  }
+  return sides;
+}
+
+/// A link's slope is at most 1 on the transformed scale; real data may also have been divided by their
+/// spread.
+double largest_slope(const Centred& group, const Transform& transform) {
+  if (transform.kind != Transform::Kind::None) return 1;
+  const double squares = std::accumulate(group.squares.begin(), group.squares.end(), 0.0);
+  const double entries = std::accumulate(group.counts.begin(), group.counts.end(), 0.0);
+  return std::max(std::sqrt(squares / std::max(entries, 1.0)), 1.0);
+}
+
+/// Library size is divided out only if the model's mean has a term for it: otherwise it is the factors' to
+/// explain.
+Transform transform_like_model(const Observation& observation, const FactorView& view, Axis rows,
+                               const Observed& observed) {
+  if (view.multiplier) return {};
+  Transform transform = transform_for(observed, observation.support);
+  const Node zero = view.product.graph().constant(0);
+  if (observation.mean && !substitute(observation.mean, {{view.product, zero}})->axes.has(rows)) {
+    std::ranges::fill(transform.row_factors, 1);
+  }
+  return transform;
+}
+
+void mark_active(const SumsOfSquares& sums, std::vector<bool>& active) {
+  for (std::size_t k = 0; k < active.size(); ++k) {
+    if (sums.is_active(k)) active[k] = true;
+  }
+}
+
+ViewSummary measure_view(const Model& model, const Dataset& data, const FactorView& view,
+                         const Observed& observed, const Matrix& scores, const Matrix& loadings,
+                         MeasuredFactors& measured) {
+  const Observation& observation = model.observations[view.observation];
+  ViewSummary summary{observation.name, !multiplier_of(measured.set, view), {}, {}, {}};
+  const Transform transform = transform_like_model(observation, view, measured.set.scores.axis, observed);
+  const int groups = usable_groups(model, view);
+  if (groups >= 0) summary.groups = data.labels[model.graph->original(model.inputs[groups].label_axis)];
+  SumsOfSquares overall;
+  for (auto& rows : rows_by_group(observed, model, data, groups)) {
+    const Centred group = centre(observed, transform, std::move(rows));
+    const auto slope = summary.approximate ? std::optional(largest_slope(group, transform)) : std::nullopt;
+    const SumsOfSquares sums = sums_of_squares(observed, group, scores, loadings, slope);
+    if (groups >= 0) summary.per_group.push_back(sums.shares());
+    mark_active(sums, measured.table.active);
+    overall += sums;
+  }
+  mark_active(overall, measured.table.active);
+  summary.overall = overall.shares();
+  return summary;
+}
+
+/// Counts, and what is often made from them: values that are never negative and often zero.
+bool has_library_size(const Observed& observed, Support support) {
+  if (support == Support::Count) return true;
+  if (support != Support::Real && support != Support::Mixed) return false;
+  const Array& array = *observed.array;
+  const Entries<float>& values = array.sparse ? array.sparse->values : array.dense;
+  if (std::ranges::any_of(values, [](float value) { return value < 0; })) return false;
+  std::int64_t entries = -std::ssize(array.missing.holes);
+  for (std::int64_t row = 0; row < observed.rows; ++row)
+    entries += observed.is_present(0, row) ? observed.columns : 0;
+  return 10 * (std::ssize(values) - std::ranges::count(values, 0)) < 9 * entries;
+}
+
+/// With the log of each row's total, over the rows that have one.
+std::vector<double> size_correlations(const Observed& observed, const Matrix& scores) {
+  const std::vector<double> totals = observed.row_totals();
+  Matrix table(std::ranges::count_if(totals, [](double total) { return total > 0; }), scores.columns + 1);
+  for (std::int64_t row = 0, next = 0; row < observed.rows; ++row) {
+    if (!(totals[row] > 0)) continue;
+    table[next][0] = static_cast<float>(std::log(totals[row]));
+    std::copy_n(scores[row], scores.columns, table[next++] + 1);
+  }
+  const std::vector<double> correlations = column_correlations(table);
+  return {correlations.begin() + 1, correlations.begin() + table.columns};
+}
+
+/// The entry of largest magnitude in each column.
+std::vector<float> extremes(const Matrix& a) {
+  std::vector<float> largest(a.columns);
+  for (std::int64_t row = 0; row < a.rows; ++row) {
+    for (std::int64_t k = 0; k < a.columns; ++k) {
+      if (std::abs(a[row][k]) > std::abs(largest[k])) largest[k] = a[row][k];
+    }
+  }
+  return largest;
+}
+
+/// `side` is at the set's first matrix, and is left after its last.
+MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& set,
+                            std::vector<Matrix>::const_iterator& side) {
+  const Graph& graph = *model.graph;
+  const Matrix& scores = *side++;
+  const std::int64_t factors = scores.columns;
+  MeasuredFactors measured{set,
+                           {graph.axes[set.factor].name,
+                            data.labels[graph.original(set.factor)],
+                            set.labelled,
+                            std::vector<bool>(factors),
+                            {}},
+                           std::vector<float>(factors, 1),
+                           column_correlations(scores),
+                           {}};
+  std::vector<double> best_shares(factors, -HUGE_VAL);
+  for (const FactorView& view : set.views) {
+    const Matrix& scaled_scores = *side++;
+    const Matrix& loadings = *side++;
+    const Observed observed = observed_matrix(model, data, view, set.scores.axis);
+    const ViewSummary summary = measure_view(model, data, view, observed, scaled_scores, loadings, measured);
+    measured.table.views.push_back(summary);
+    const bool has_size =
+        !set.labelled && has_library_size(observed, model.observations[view.observation].support);
+    measured.size_correlations.push_back(has_size ? size_correlations(observed, scores)
+                                                  : std::vector<double>());
+    const std::vector<float> largest = extremes(loadings);
+    for (std::int64_t k = 0; k < factors; ++k) {
+      if (summary.overall.per_factor[k] <= best_shares[k]) continue;
+      best_shares[k] = summary.overall.per_factor[k];
+      measured.signs[k] = largest[k] < 0 ? -1 : 1;
+    }
+  }
+  return measured;
+}
+
+std::vector<MeasuredFactors> measure_sets(Model& model, const Dataset& data, const Posterior& posterior) {
+  const std::vector<FactorSet> sets = measurable_sets(model);
+  const std::vector<Matrix> sides = posterior_sides(model, data, posterior, sets);
+  auto side = sides.begin();
+  std::vector<MeasuredFactors> all;
+  all.reserve(sets.size());
+  for (const FactorSet& set : sets) all.push_back(measure_set(model, data, set, side));
+  return all;
+}
+
+/// How many of the samples to measure the factors on.
+std::int64_t measured_rows(const Model& model, const Dataset& data, Axis samples) {
+  constexpr double most_rows = 1 << 17;
+  constexpr double fewest_rows = 1 << 10;
+  constexpr double copies = 6;
+  const double each = bytes_per_sample(model, data, samples);
+  const double affordable = std::bit_floor(
+      static_cast<std::uint64_t>(static_cast<double>(available_memory().bytes) / copies / each));
+  return static_cast<std::int64_t>(std::clamp(affordable, fewest_rows, most_rows));
+}
+
+}  // namespace
+
+std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior) {
+  const std::vector<FactorSet> sets = measurable_sets(model);
+  if (sets.empty()) return {};
+  const Axis samples = sample_axis(model);
+  Partition partition{.rows = model.graph->size(samples)};
+  partition.groups = 1 + ((partition.rows - 1) / measured_rows(model, data, samples));
+  if ((partition.groups == 1 && !is_streamed(data)) || find_tie(model, samples))
+    return measure_sets(model, data, posterior);
+
+  const Excerpts excerpts(model, data);
+  const std::vector<std::int64_t> rows = partition.rows_in(1);
+  Excerpt excerpt = excerpts.take(rows);
+  std::vector<MeasuredFactors> all =
+      measure_sets(excerpt.model, excerpt.data, excerpts.take(posterior, rows));
+  require(all.size() == sets.size(), "an excerpt has the factors of the whole");
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    all[i].set = sets[i];
+    if (partition.groups > 1) all[i].measured_samples = std::ssize(rows);
+  }
+  return all;
+}
+
+}  // namespace famc

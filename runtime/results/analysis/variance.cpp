@@ -1,0 +1,167 @@
+#include "runtime/results/analysis/variance.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/infer/decompose/eigen.hpp"
+
+namespace famc {
+namespace {
+
+Matrix centre_columns(Matrix a) {
+  std::vector<double> sums(a.columns);
+  for (std::int64_t row = 0; row < a.rows; ++row) {
+    for (std::int64_t k = 0; k < a.columns; ++k) sums[k] += a[row][k];
+  }
+  for (std::int64_t row = 0; row < a.rows; ++row) {
+    for (std::int64_t k = 0; k < a.columns; ++k) {
+      a[row][k] = static_cast<float>(a[row][k] - (sums[k] / static_cast<double>(a.rows)));
+    }
+  }
+  return a;
+}
+
+/// What the rows at which each feature is missing add to the sums over all rows.
+struct HoleSums {
+  Matrix scores;                    ///< features by factors
+  Matrix squares;                   ///< of the scores, likewise
+  std::vector<double> predictions;  ///< squared, for each feature
+};
+
+HoleSums sum_over_holes(const Observed& observed, const Centred& group, const Matrix& scores,
+                        const Matrix& loadings) {
+  HoleSums sums{Matrix(loadings.rows, loadings.columns), Matrix(loadings.rows, loadings.columns),
+                std::vector<double>(loadings.rows)};
+  std::vector<std::span<const std::int64_t>> holes;
+  holes.reserve(group.rows.size());
+  for (const std::int64_t row : group.rows) holes.push_back(observed.holes(row));
+  constexpr std::int64_t strip_width = 512;
+#pragma omp parallel for schedule(dynamic) if (loadings.rows > strip_width)
+  for (std::int64_t left = 0; left < loadings.rows; left += strip_width) {
+    for (std::int64_t i = 0; i < scores.rows; ++i) {
+      const std::int64_t first = group.rows[i] * observed.columns;
+      auto at = std::ranges::lower_bound(holes[i], first + left);
+      for (; at != holes[i].end() && *at < first + left + strip_width; ++at) {
+        const std::int64_t feature = *at - first;
+        const float* score = scores[i];
+        const float* loading = loadings[feature];
+        float* total = sums.scores[feature];
+        float* square = sums.squares[feature];
+        float prediction = 0;
+#pragma omp simd reduction(+ : prediction)
+        for (std::int64_t k = 0; k < scores.stride; ++k) {
+          total[k] += score[k];
+          square[k] += score[k] * score[k];
+          prediction += score[k] * loading[k];
+        }
+        sums.predictions[feature] += static_cast<double>(prediction) * prediction;
+      }
+    }
+  }
+  return sums;
+}
+
+}  // namespace
+
+SumsOfSquares& SumsOfSquares::operator+=(const SumsOfSquares& other) {
+  data += other.data;
+  explained += other.explained;
+  rows += other.rows;
+  columns = other.columns;
+  for (const auto member : {&SumsOfSquares::explained_by_factor, &SumsOfSquares::predicted_by_factor,
+                            &SumsOfSquares::signal_by_factor}) {
+    std::vector<double>& sums = this->*member;
+    sums.resize((other.*member).size());
+    std::ranges::transform(sums, other.*member, sums.begin(), std::plus());
+  }
+  // Groups have the same loadings, so each feature's signals are in proportion and their lengths add.
+  squared_signal_by_factor.resize(signal_by_factor.size());
+  for (std::size_t k = 0; k < signal_by_factor.size(); ++k) {
+    double& square = squared_signal_by_factor[k];
+    square = std::pow(std::sqrt(square) + std::sqrt(other.squared_signal_by_factor[k]), 2);
+  }
+  return *this;
+}
+
+VarianceExplained SumsOfSquares::shares() const {
+  const auto share = [&](double part) { return data > 0 ? part / data : 0; };
+  VarianceExplained result{share(explained), explained_by_factor};
+  for (double& part : result.per_factor) part = share(part);
+  return result;
+}
+
+bool SumsOfSquares::is_active(std::size_t factor) const {
+  constexpr double least_share = 1e-4;
+  const double signal = signal_by_factor[factor];
+  if (!(signal > 0) || predicted_by_factor[factor] < least_share * data) return false;
+  // The largest squared singular value of unit noise, over as many features as the factor in effect uses.
+  // Loadings fitted to noise are Normal, and this ratio is then a third of their number.
+  const double features = std::min(3 * signal * signal / squared_signal_by_factor[factor], columns);
+  return signal > std::pow(std::sqrt(rows) + std::sqrt(features), 2);
+}
+
+SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, const Matrix& scores,
+                              const Matrix& loadings, std::optional<double> largest_slope) {
+  const std::int64_t factors = scores.columns;
+  const std::vector<double> zeros(factors);
+  SumsOfSquares sums{
+      0, 0, zeros, zeros, zeros, zeros, std::ranges::max(group.counts), static_cast<double>(group.columns)};
+  if (group.rows.empty()) return sums;
+  const Matrix centred = centre_columns(select_rows(scores, group.rows));
+  const Small products = gram(centred);
+  const Matrix with_data = multiply_transposed(group, centred);
+  const Matrix with_predictions = multiply(loadings, products);
+  const bool has_holes = !observed.array->missing.holes.empty();
+  const HoleSums holes = has_holes ? sum_over_holes(observed, group, centred, loadings) : HoleSums();
+
+  std::vector<double> squares(factors);
+  for (std::int64_t feature = 0; feature < group.columns; ++feature) {
+    if (group.counts[feature] < 2) continue;
+    const double per_entry = 1 / group.counts[feature];
+    const float* loading = loadings[feature];
+    double cross = 0;
+    double square = has_holes ? -holes.predictions[feature] : 0;
+    double total = 0;
+    for (std::int64_t k = 0; k < factors; ++k) {
+      cross += static_cast<double>(loading[k]) * with_data[feature][k];
+      square += static_cast<double>(loading[k]) * with_predictions[feature][k];
+      squares[k] = products(k, k);
+      if (!has_holes) continue;
+      // The scores add up to zero over all rows, so the observed rows' sum is minus the holes'.
+      const double missing = holes.scores[feature][k];
+      squares[k] -= holes.squares[feature][k] + (missing * missing * per_entry);
+      total += loading[k] * missing;
+    }
+    square = std::max(square - (total * total * per_entry), 0.0);
+    double slope = 1;
+    if (largest_slope) slope = square > 0 ? std::clamp(cross / square, 0.0, *largest_slope) : 0;
+    sums.data += group.squares[feature];
+    const double explained = slope * ((2 * cross) - (slope * square));
+    sums.explained += explained;
+    const double residual = std::max(group.squares[feature] - explained, 1e-6 * group.squares[feature]);
+    const double precision = group.squares[feature] > 0 ? group.counts[feature] / residual : 0;
+    for (std::int64_t k = 0; k < factors; ++k) {
+      const double weight = slope * loading[k];
+      sums.explained_by_factor[k] += weight * ((2 * with_data[feature][k]) - (weight * squares[k]));
+      const double predicted = weight * weight * squares[k];
+      sums.predicted_by_factor[k] += predicted;
+      sums.signal_by_factor[k] += precision * predicted;
+      sums.squared_signal_by_factor[k] += precision * predicted * precision * predicted;
+    }
+  }
+  return sums;
+}
+
+std::vector<double> column_correlations(const Matrix& a) {
+  const Small products = gram(centre_columns(a));
+  std::vector<double> correlations;
+  for (std::int64_t i = 0; i < a.columns; ++i) {
+    for (std::int64_t j = 0; j < a.columns; ++j) {
+      const double spread = std::sqrt(products(i, i) * products(j, j));
+      correlations.push_back(spread > 0 ? products(i, j) / spread : 0);
+    }
+  }
+  return correlations;
+}
+
+}  // namespace famc

@@ -1,0 +1,424 @@
+// h5ad and h5mu, in the on-disk encoding of anndata 0.8 and later.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "compiler/error.hpp"
+#include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/infer/decompose/observed_runs.hpp"
+#include "runtime/results/export/export.hpp"
+#include "runtime/results/store/hdf5_output.hpp"
+#include "runtime/system/version.hpp"
+
+namespace famc {
+namespace {
+
+using Names = std::vector<std::string>;
+using Places = std::vector<std::int64_t>;
+
+Hdf5Output encoded(const Hdf5Output& object, const std::string& type, const std::string& version = "0.2.0") {
+  return object.set("encoding-type", type).set("encoding-version", version);
+}
+
+Hdf5Output dict(const Hdf5Output& parent, const std::string& name) {
+  return encoded(parent.group(name), "dict", "0.1.0");
+}
+
+template <class Value>
+void put(const Hdf5Output& parent, const std::string& name, const std::vector<Value>& values,
+         const Shape& shape) {
+  constexpr bool is_text = std::is_same_v<Value, std::string>;
+  const char* scalar = is_text ? "string" : "numeric-scalar";
+  encoded(parent.array(name, values, shape), shape.empty() ? scalar : is_text ? "string-array" : "array");
+}
+
+template <class Value>
+void put(const Hdf5Output& parent, const std::string& name, const std::vector<Value>& values) {
+  put(parent, name, values, {values.size()});
+}
+
+template <class Value>
+void put_scalar(const Hdf5Output& parent, const std::string& name, const Value& value) {
+  put(parent, name, std::vector{value}, {});
+}
+
+/// An entry of `obsm` or `varm`. One with names for its columns becomes a data frame.
+struct Block {
+  std::string name;
+  std::size_t width = 0;
+  std::vector<float> values;
+  Names columns;
+  Request request;  ///< for the values, if there are none: they are then summarised as they are written
+};
+
+/// The samples or the features, with all that lies along them.
+struct Margin {
+  Names labels;
+  std::vector<Annotation> columns;
+  std::vector<Block> blocks;
+};
+
+Hdf5Output open_frame(const Hdf5Output& parent, const std::string& name, const Names& labels) {
+  const Hdf5Output frame = encoded(parent.group(name), "dataframe").set("_index", std::string("_index"));
+  put(frame, "_index", labels);
+  return frame;
+}
+
+/// A column's name is also that of its dataset.
+std::string add_key(Names& order, std::string key) {
+  std::ranges::replace(key, '/', '_');
+  while (key.empty() || key == "." || key == "_index" || std::ranges::count(order, key) > 0) key += '_';
+  return order.emplace_back(std::move(key));
+}
+
+void put_frame(const Hdf5Output& parent, const std::string& name, const Names& labels,
+               const std::vector<Annotation>& columns) {
+  const Hdf5Output frame = open_frame(parent, name, labels);
+  Names order;
+  for (const Annotation& column : columns) {
+    const std::string key = add_key(order, column.name);
+    if (column.levels.empty()) {
+      put(frame, key, column.values);
+      continue;
+    }
+    const Hdf5Output group = encoded(frame.group(key), "categorical").set("ordered", false);
+    std::vector<std::int32_t> codes(column.values.size());
+    std::ranges::transform(column.values, codes.begin(),
+                           [](float code) { return std::isnan(code) ? -1 : static_cast<int>(code); });
+    put(group, "codes", codes);
+    put(group, "categories", column.levels);
+  }
+  frame.set("column-order", order);
+}
+
+/// Takes whole rows of a block, from the row `first` on.
+using BlockWriter = std::function<void(std::size_t first, const std::vector<float>& values)>;
+
+BlockWriter open_block(const Hdf5Output& group, const Block& block, const Names& labels) {
+  const std::size_t width = block.width;
+  if (block.columns.empty()) {
+    const Hdf5Output matrix = encoded(group.blank<float>(block.name, {labels.size(), width}), "array");
+    return [=](std::size_t first, const std::vector<float>& values) {
+      matrix.write({first, 0}, {values.size() / width, width}, values);
+    };
+  }
+  const Hdf5Output frame = open_frame(group, block.name, labels);
+  Names order;
+  std::vector<Hdf5Output> columns;
+  columns.reserve(width);
+  for (const std::string& name : block.columns)
+    columns.push_back(encoded(frame.blank<float>(add_key(order, name), {labels.size()}), "array"));
+  frame.set("column-order", order);
+  return [=](std::size_t first, const std::vector<float>& values) {
+    std::vector<float> own(values.size() / width);
+    for (std::size_t column = 0; column < width; ++column) {
+      for (std::size_t row = 0; row < own.size(); ++row) own[row] = values[(row * width) + column];
+      columns[column].write({first}, {own.size()}, own);
+    }
+  };
+}
+
+/// Returns the group of the blocks.
+Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const Margin& margin,
+                      SavedFit& saved) {
+  put_frame(object, name, margin.labels, margin.columns);
+  const Hdf5Output group = dict(object, name + "m");
+  std::vector<Request> requests;
+  std::vector<BlockWriter> writers;
+  for (const Block& block : margin.blocks) {
+    const BlockWriter writer = open_block(group, block, margin.labels);
+    if (!block.values.empty()) {
+      writer(0, block.values);
+      continue;
+    }
+    requests.push_back(block.request);
+    writers.push_back(writer);
+  }
+  if (requests.empty()) return group;
+  summarise_by_rows(saved.problem.model, saved.problem.data, saved.fit.posterior, requests,
+                    [&](std::int64_t first, const auto& summaries) {
+                      for (std::size_t i = 0; i < writers.size(); ++i) writers[i](first, summaries[i]);
+                    });
+  return group;
+}
+
+Places run_from(std::int64_t first, std::size_t count) {
+  Places places(count);
+  std::iota(places.begin(), places.end(), first);
+  return places;
+}
+
+/// The stored entries of the given rows, with NaN stored for what is missing.
+SparseRows compressed_rows(const Observed& observed, const Places& rows) {
+  const SparseRows& all = *observed.array->sparse;
+  bool has_all_columns = true;
+  for (std::int64_t column = 0; column < observed.columns; ++column)
+    has_all_columns = has_all_columns && observed.is_present(1, column);
+  SparseRows kept{.offsets = {0}};
+  std::vector<float> values(observed.columns);
+  for (const std::int64_t row : rows) {
+    if (has_all_columns && observed.is_present(0, row) && observed.holes(row).empty()) {
+      const std::int64_t begin = all.offsets[row];
+      const std::int64_t end = all.offsets[row + 1];
+      kept.columns.own().insert(kept.columns.own().end(), all.columns.begin() + begin,
+                                all.columns.begin() + end);
+      kept.values.own().insert(kept.values.own().end(), all.values.begin() + begin, all.values.begin() + end);
+    } else {
+      read_row(observed, row, values);
+      for (std::int32_t column = 0; column < observed.columns; ++column) {
+        if (values[column] == 0) continue;
+        kept.columns.own().push_back(column);
+        kept.values.own().push_back(values[column]);
+      }
+    }
+    kept.offsets.push_back(std::ssize(kept.values));
+  }
+  return kept;
+}
+
+/// Returns the samples that `X` has: all of them, or those that the view has.
+Places put_data(const Hdf5Output& object, const ObservedRuns& runs, std::size_t view, bool keeps_absent) {
+  const auto rows_of = [&](const Observed& run) {
+    Places rows = run_from(0, run.rows);
+    std::erase_if(rows, [&](std::int64_t row) { return !keeps_absent && !run.is_present(0, row); });
+    return rows;
+  };
+  // An array's size is settled when it is made, so one pass only counts.
+  Places kept;
+  Places offsets{0};
+  std::size_t width = 0;
+  bool is_sparse = false;
+  runs.for_each(view, [&](std::int64_t first, const Observed& run) {
+    const Places rows = rows_of(run);
+    for (const std::int64_t row : rows) kept.push_back(first + row);
+    width = run.columns;
+    is_sparse = run.array->sparse.has_value();
+    if (!is_sparse) return;
+    const Places own = compressed_rows(run, rows).offsets;
+    for (std::size_t row = 0; row < rows.size(); ++row)
+      offsets.push_back(offsets.back() + own[row + 1] - own[row]);
+  });
+
+  std::size_t written = 0;
+  if (!is_sparse) {
+    const Hdf5Output matrix = encoded(object.blank<float>("X", {kept.size(), width}), "array");
+    runs.for_each(view, [&](std::int64_t, const Observed& run) {
+      const Places rows = rows_of(run);
+      matrix.write_rows(written, rows.size(),
+                        [&](std::size_t row, std::span<float> values) { read_row(run, rows[row], values); });
+      written += rows.size();
+    });
+    return kept;
+  }
+  const Hdf5Output group = encoded(object.group("X"), "csr_matrix", "0.1.0");
+  group.set("shape", Places{std::ssize(kept), static_cast<std::int64_t>(width)});
+  group.list("indptr", offsets);
+  const Shape stored{static_cast<std::size_t>(offsets.back())};
+  const Hdf5Output indices = group.blank<std::int32_t>("indices", stored);
+  const Hdf5Output data = group.blank<float>("data", stored);
+  runs.for_each(view, [&](std::int64_t, const Observed& run) {
+    const SparseRows part = compressed_rows(run, rows_of(run));
+    indices.write({written}, {part.columns.size()}, part.columns);
+    data.write({written}, {part.values.size()}, part.values);
+    written += part.values.size();
+  });
+  return kept;
+}
+
+void put_settings(const Hdf5Output& object, const Exported& exported) {
+  const Problem& problem = exported.saved.problem;
+  const Fit& fit = exported.saved.fit;
+  const FactorTable& table = exported.factors.table;
+  const Hdf5Output own = dict(dict(object, "uns"), "famc");
+  put_scalar(own, "version", std::string(version()));
+  put_scalar(own, "model", problem.sources.main);
+  put_scalar(own, "source", problem.sources.files.at(problem.sources.main));
+  put_scalar(own, "status", std::string(status_name(fit.status)));
+  put_scalar(own, "steps", fit.steps);
+  put_scalar(own, "elbo", fit.elbo);
+  put_scalar(own, "seed", static_cast<std::int64_t>(exported.saved.options.seed));
+  const Hdf5Output options = dict(own, "options");
+  for (const auto& [name, value] : problem.model.options) put_scalar(options, name, value);
+  put(own, "factors", table.factors);
+  encoded(own.flags("active", table.active, {table.active.size()}), "array");
+  const Hdf5Output shares = dict(own, "variance_explained");
+  const Hdf5Output totals = dict(own, "total_variance_explained");
+  for (std::size_t view = 0; view < table.views.size(); ++view) {
+    put(shares, exported.factors.views[view].name, table.views[view].overall.per_factor);
+    put_scalar(totals, exported.factors.views[view].name, table.views[view].overall.total);
+  }
+}
+
+Margin margin_of(const NamedSide& side, const std::string& key, std::size_t factors) {
+  return {.labels = {side.labels.begin(), side.labels.end()},
+          .blocks = {{.name = key, .width = factors, .request = side.mean},
+                     {.name = key + "_sd", .width = factors, .request = side.sd}}};
+}
+
+/// The samples, then each view's features. Each also gets the posterior means of the other latents along it:
+/// all the vectors, and the matrices that the model itself declares, unless they are as large as the data.
+std::vector<Margin> gather_margins(const Exported& exported) {
+  const FactorMatrices& factors = exported.factors;
+  Problem& problem = exported.saved.problem;
+  const Graph& graph = *problem.model.graph;
+  std::vector<Margin> margins;
+  margins.push_back(margin_of(factors.scores, "X_famc", factors.table.factors.size()));
+  margins[0].columns = exported.annotations;
+  std::vector<const NamedSide*> sides{&factors.scores};
+  for (const ViewMatrices& view : factors.views) {
+    margins.push_back(margin_of(view.loadings, "LFs", factors.table.factors.size()));
+    margins.back().blocks[0].values = view.means;
+    margins.back().blocks[1].values = view.sds;
+    sides.push_back(&view.loadings);
+  }
+
+  const auto is_margin = [&](Axis axis) {
+    return std::ranges::count(sides, graph.original(axis), &NamedSide::axis) > 0;
+  };
+  std::vector<Request> requests;
+  std::vector<std::pair<std::size_t, std::string>> targets;
+  for (std::size_t side = 0; side < sides.size(); ++side) {
+    const std::string prefix = side == 0 ? "" : factors.views[side - 1].name + ".";
+    for (const Quantity& quantity : problem.model.quantities) {
+      std::vector<Axis> axes = quantity.axes;
+      const std::string name = quantity.name.substr(quantity.name.starts_with(prefix) ? prefix.size() : 0);
+      if (!quantity.value->is_random() || quantity.name == sides[side]->name) continue;
+      if (std::erase(axes, sides[side]->axis) != 1 || axes.size() > 1) continue;
+      if (!axes.empty() && (is_margin(axes[0]) || name.find('.') != std::string::npos)) continue;
+      axes.insert(axes.begin(), sides[side]->axis);
+      if (axes.size() == 1) {
+        requests.push_back({quantity.value, axes});
+        targets.emplace_back(side, name);
+        continue;
+      }
+      const Axis across = graph.original(axes[1]);
+      margins[side].blocks.push_back(
+          {.name = "famc_" + name,
+           .width = static_cast<std::size_t>(graph.size(across)),
+           .columns = is_labelled(problem.model, across) ? problem.data.labels[across] : Names(),
+           .request = {quantity.value, axes}});
+    }
+  }
+  if (requests.empty()) return margins;
+  auto means = summarise(problem.model, problem.data, exported.saved.fit.posterior, requests);
+  for (std::size_t index = 0; index < requests.size(); ++index) {
+    const auto& [side, name] = targets[index];
+    margins[side].columns.push_back({"famc_" + name, {}, std::move(means[index])});
+  }
+  return margins;
+}
+
+/// All views' features, one after another, with their loadings. Names that repeat get their view's before
+/// them.
+Margin stack_features(const Exported& exported, const std::vector<Margin>& margins, bool qualify) {
+  Margin all{.columns = {{.name = "view"}}, .blocks = {margins[1].blocks[0], margins[1].blocks[1]}};
+  for (Block& block : all.blocks) block.values.clear();
+  for (std::size_t view = 0; view + 1 < margins.size(); ++view) {
+    const Margin& own = margins[view + 1];
+    const std::string& name = exported.factors.views[view].name;
+    all.columns[0].levels.push_back(name);
+    for (const std::string& label : own.labels) {
+      all.labels.push_back(qualify ? name + ":" + label : label);
+      all.columns[0].values.push_back(static_cast<float>(view));
+    }
+    for (std::size_t block = 0; block < all.blocks.size(); ++block)
+      std::ranges::copy(own.blocks[block].values, std::back_inserter(all.blocks[block].values));
+  }
+  return all;
+}
+
+/// Gives repeats the endings -1, -2 and so on, as anndata does, and says whether there were any.
+bool make_unique(Names& names) {
+  if (!has_repeats(names)) return false;
+  std::set taken(names.begin(), names.end());
+  std::map<std::string, int> endings;
+  for (std::string& name : names) {
+    const auto [entry, is_first] = endings.emplace(name, 0);
+    if (is_first) continue;
+    do {
+      name = fmt::format("{}-{}", entry->first, ++entry->second);
+    } while (!taken.insert(name).second);
+  }
+  return true;
+}
+
+/// For each of `size` labels, its place from 1 among `places`, or 0; and whether it has one.
+void put_membership(const Hdf5Output& map, const Hdf5Output& blocks, const std::string& name,
+                    const Places& places, std::size_t size) {
+  std::vector<std::int32_t> positions(size);
+  for (std::size_t at = 0; at < places.size(); ++at) positions[places[at]] = static_cast<int>(at + 1);
+  put(map, name, positions);
+  encoded(blocks.flags(name, {positions.begin(), positions.end()}, {size}), "array");
+}
+
+}  // namespace
+
+Notes write_h5ad(const std::filesystem::path& path, const Exported& exported) {
+  SavedFit& saved = exported.saved;
+  const std::vector<Margin> margins = gather_margins(exported);
+  const bool has_one_view = margins.size() == 2;
+  Margin features = has_one_view ? margins[1] : stack_features(exported, margins, false);
+  Notes notes;
+  if (!has_one_view)
+    notes.emplace_back("with several views the file has no X; " + option("format", "h5mu") +
+                       " keeps the data too");
+  if (!has_one_view && has_repeats(features.labels)) {
+    features = stack_features(exported, margins, true);
+    notes.emplace_back("features repeat, so each is named VIEW:FEATURE");
+  }
+  Hdf5Output::create(path, [&](const Hdf5Output& root) {
+    encoded(root, "anndata", "0.1.0");
+    put_margin(root, "obs", margins[0], saved);
+    put_margin(root, "var", features, saved);
+    if (has_one_view)
+      put_data(root, {saved.problem.model, saved.problem.data, exported.factors.set}, 0, true);
+    put_settings(root, exported);
+  });
+  return notes;
+}
+
+Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
+  SavedFit& saved = exported.saved;
+  std::vector<Margin> margins = gather_margins(exported);
+  // mudata joins its tables by name, so it would multiply the rows of a name that repeats.
+  bool renamed = false;
+  for (Margin& margin : margins) renamed = make_unique(margin.labels) || renamed;
+  const Margin& samples = margins[0];
+  const Margin features = stack_features(exported, margins, false);
+  const auto write = [&](const Hdf5Output& root) {
+    encoded(root, "MuData", "0.1.0").set("axis", std::int64_t{0});
+    root.set("encoder", std::string("famc")).set("encoder-version", std::string(version()));
+    const Hdf5Output obsm = put_margin(root, "obs", samples, saved);
+    const Hdf5Output varm = put_margin(root, "var", features, saved);
+    const Hdf5Output obsmap = dict(root, "obsmap");
+    const Hdf5Output varmap = dict(root, "varmap");
+    const Hdf5Output modalities = root.group("mod").set("mod-order", features.columns[0].levels);
+    const ObservedRuns runs(saved.problem.model, saved.problem.data, exported.factors.set);
+    std::int64_t first_feature = 0;
+    for (std::size_t index = 0; index < exported.factors.views.size(); ++index) {
+      const ViewMatrices& view = exported.factors.views[index];
+      const Hdf5Output object = encoded(modalities.group(view.name), "anndata", "0.1.0");
+      const Places rows = put_data(object, runs, index, false);
+      Margin present;
+      present.labels.reserve(rows.size());
+      for (const std::int64_t row : rows) present.labels.push_back(samples.labels[row]);
+      put_margin(object, "obs", present, saved);
+      put_margin(object, "var", margins[index + 1], saved);
+      put_membership(obsmap, obsm, view.name, rows, samples.labels.size());
+      put_membership(varmap, varm, view.name, run_from(first_feature, view.loadings.labels.size()),
+                     features.labels.size());
+      first_feature += std::ssize(view.loadings.labels);
+    }
+    put_settings(root, exported);
+  };
+  Hdf5Output::create(path, write,
+                     fmt::format("MuData (format-version=0.1.0;creator=famc;creator-version={})", version()));
+  return renamed ? Notes{"names that repeat got the endings -1, -2 and so on"} : Notes();
+}
+
+}  // namespace famc

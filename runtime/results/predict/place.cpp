@@ -1,0 +1,136 @@
+#include "runtime/results/predict/place.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/batching/samples.hpp"
+#include "compiler/error.hpp"
+#include "runtime/data/binding/bind.hpp"
+#include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/infer/held.hpp"
+
+namespace famc {
+namespace {
+
+Axis find_sample_axis(const Model& model, const std::string& name) {
+  if (name.empty()) {
+    if (sample_axis(model) == no_axis)
+      throw UserError("this model observes nothing along an axis; name the new samples' axis with " +
+                      option("along"));
+    return sample_axis(model);
+  }
+  for (Axis axis = 0; axis < model.axis_count; ++axis) {
+    if (model.graph->axes[axis].name == name) return model.graph->original(axis);
+  }
+  throw UserError(option("along", name) + ": the model has no such axis");
+}
+
+std::vector<Node*> expressions_with(Model& model, std::vector<Node>& variances) {
+  std::vector<Node*> all = expressions_of(model, true);
+  for (Node& variance : variances) {
+    if (variance) all.push_back(&variance);
+  }
+  return all;
+}
+
+Array all_missing(const Graph& graph, const Input& input, Axis samples) {
+  Array array;
+  const double entries = graph.volume(Axes(input.axes));
+  if (input.axes.size() == 2 && prefers_sparse(entries, 0)) {
+    array.sparse = SparseRows{.offsets = std::vector<std::int64_t>(graph.size(input.axes[0]) + 1)};
+  } else {
+    array.dense.own().resize(static_cast<std::size_t>(entries));
+  }
+  for (const Axis axis : input.axes)
+    array.missing.present.emplace_back(graph.original(axis) == samples ? graph.size(axis) : 0, 0);
+  return array;
+}
+
+void bind_new_samples(Problem& problem, const Problem& trained, const Inputs& options, Axis samples) {
+  Model& model = problem.model;
+  const std::vector<Binding> bindings = resolve_names(outline(problem.sources), options).bindings;
+  std::vector<std::size_t> unread;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    Input& input = model.inputs[i];
+    const bool is_bound = std::ranges::count(bindings, input.name, &Binding::input) > 0;
+    const bool is_new = runs_along(*model.graph, input.axes, samples);
+    if (is_bound && !is_new) {
+      throw UserError(fmt::format("{}: these data do not vary along '{}', so the fit's own are used",
+                                  option("data", input.name), model.graph->axes[samples].name));
+    }
+    if (!input.used || is_bound || (is_new && !input.seen)) continue;
+    input.used = false;
+    unread.push_back(i);
+  }
+  std::vector<std::vector<std::string>> known = trained.data.labels;
+  known[samples].clear();
+  bind_data(problem, bindings, options, nullptr, known);
+  for (const std::size_t i : unread) {
+    Input& input = model.inputs[i];
+    input.used = true;
+    problem.data.arrays[i] = runs_along(*model.graph, input.axes, samples)
+                                 ? all_missing(*model.graph, input, samples)
+                                 : trained.data.arrays[i];
+  }
+}
+
+/// The statistics' values on the training data. A model made from the same text has the same nodes.
+std::vector<std::vector<float>> measure_statistics(const Problem& trained, const Posterior& posterior,
+                                                   Axis samples) {
+  Generative generative;
+  Model model = elaborate(trained.sources, trained.choices, generative);
+  std::vector<Request> requests;
+  for (const Node node :
+       sample_statistics(expressions_with(model, generative.observation_variances), samples))
+    requests.push_back({node, node->axes.list()});
+  set_axis_sizes(model, trained.data);
+  return summarise(model, trained.data, posterior, requests);
+}
+
+/// Turns each statistic into an input.
+void freeze_statistics(Placement& placement, Axis samples, std::vector<std::vector<float>> values) {
+  Model& model = placement.problem.model;
+  const std::vector<Node*> expressions = expressions_with(model, placement.variances);
+  const std::vector<Node> statistics = sample_statistics(expressions, samples);
+  require(statistics.size() == values.size(), "one text gives one model");
+  std::map<Node, Node> leaves;
+  for (std::size_t i = 0; i < statistics.size(); ++i) {
+    const std::vector<Axis>& axes = statistics[i]->axes.list();
+    const std::string name = fmt::format("statistic{}", i);
+    leaves[statistics[i]] = model.graph->add_tensor({name, Role::Data, axes});
+    model.inputs.push_back({.name = name, .axes = axes, .values = leaves[statistics[i]], .used = true});
+    placement.problem.data.arrays.push_back({.dense = std::move(values[i])});
+  }
+  for (Node* expression : expressions) *expression = substitute(*expression, leaves);
+}
+
+}  // namespace
+
+Placement place(const Problem& trained, const Posterior& posterior, const Inputs& options,
+                const std::string& along) {
+  const Axis samples = find_sample_axis(trained.model, along);
+  if (const auto tie = find_tie(trained.model, samples))
+    throw UserError("new samples cannot be placed on their own; fit them together with the others\n  " +
+                    *tie);
+  Placement placement{.problem = {.sources = trained.sources, .choices = trained.choices}};
+  Generative generative;
+  Model& model = placement.problem.model = elaborate(trained.sources, trained.choices, generative);
+  placement.variances = generative.observation_variances;
+  bind_new_samples(placement.problem, trained, options, samples);
+  freeze_statistics(placement, samples, measure_statistics(trained, posterior, samples));
+
+  Posterior held(posterior.size());
+  for (std::size_t i = 0; i < model.variables.size(); ++i) {
+    Variable& variable = model.variables[i];
+    // With a start for every variable, no factors are sought in the new data.
+    variable.init = model.graph->constant(variable.support == Support::Real ? 0 : 0.5);
+    if (runs_along(*model.graph, variable.axes, samples)) continue;
+    held[i] = posterior[i];
+    variable.log_prior = {};
+  }
+  placement.fit = fit_the_rest(model, placement.problem.data, {.starts = 1}, held);
+  return placement;
+}
+
+}  // namespace famc

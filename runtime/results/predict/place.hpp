@@ -1,0 +1,25 @@
+#pragma once
+
+// A fitted model carried over to samples that it has not seen.
+
+#include <string>
+
+#include "compiler/model/generative.hpp"
+#include "runtime/data/problem.hpp"
+#include "runtime/infer/fit.hpp"
+
+namespace famc {
+
+struct Placement {
+  Problem problem;
+  std::vector<Node> variances;  ///< of each observation's distribution; null where it declares none
+  Fit fit;
+};
+
+/// Binds `options` as new labels of the axis called `along`, or else of the observed data's first axis, and
+/// fits the variables on that axis. All others keep their posterior, and all that the model computes from the
+/// training samples, such as means and inducing points, keeps its value. Unbound observed data are missing.
+Placement place(const Problem& trained, const Posterior& posterior, const Inputs& options,
+                const std::string& along);
+
+}  // namespace famc

@@ -1,0 +1,278 @@
+// The parts of a draw that hold no noise, such as a product of factors, go through the compiler. The rest is
+// elementwise, and is worked out here in float64.
+
+#include "runtime/results/predict/simulate.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "compiler/error.hpp"
+#include "compiler/graph/interpreter.hpp"
+#include "runtime/engine/summaries/evaluate.hpp"
+
+namespace famc {
+namespace {
+
+/// Each block has its own random stream, so the number of threads changes nothing.
+constexpr std::int64_t block_size = 8192;
+/// Draws of a gamma with a smaller shape span dozens of orders of magnitude.
+constexpr double vaguest_shape = 0.05;
+constexpr double largest_count = 1e15;
+/// Keeps the log or logit of a draw that rounded to the end of its support finite.
+constexpr double widest_base = 80;
+
+using Engine = std::mt19937_64;
+
+double draw_noise(Noise::Kind kind, double a, double b, Engine& engine) {
+  using Kind = Noise::Kind;
+  switch (kind) {
+    case Kind::Uniform: return (static_cast<double>(engine() >> 12U) + 0.5) * 0x1p-52;
+    case Kind::Normal: return std::normal_distribution()(engine);
+    case Kind::Gamma: return a > 0 && std::isfinite(a) ? std::gamma_distribution(a)(engine) : NAN;
+    case Kind::Poisson:
+      if (!(a >= 0 && a < largest_count)) return NAN;
+      return a == 0 ? 0 : static_cast<double>(std::poisson_distribution<std::int64_t>(a)(engine));
+    case Kind::Binomial:
+      if (!(a >= 0 && a < largest_count && a == std::floor(a) && b >= 0 && b <= 1)) return NAN;
+      return static_cast<double>(std::binomial_distribution(static_cast<std::int64_t>(a), b)(engine));
+  }
+  return NAN;
+}
+
+/// One node of a draw: a table of values, a noise, or an operation on earlier steps.
+struct Step {
+  Node node;
+  int table = -1;
+  const Noise* noise = nullptr;
+  std::vector<std::size_t> operands;
+};
+
+class Sampler {
+ public:
+  Sampler(Model& model, const Generative& generative, Dataset& data, std::uint64_t seed)
+      : model_(model), generative_(generative), data_(data), seed_(seed), state_(model.variables.size()) {
+    // With no spread to integrate over, an expression's summary is simply its value.
+    for (Variable& variable : model.variables) variable.guide = Guide::Point;
+    for (const Input& input : model.inputs) {
+      if (input.seen) blanks_[input.values] = blanks_[input.seen] = model.graph->constant(0);
+    }
+  }
+
+  /// `owner` names the thing in messages. `vague` is null for an observation, whose every noise is drawn.
+  std::vector<float> draw(Node root, const std::vector<Axis>& axes, const std::string& owner, bool* vague) {
+    steps_.clear();
+    std::vector<Request> requests;
+    add_step(root, axes, requests, owner, vague);
+    const auto tables = evaluate(model_, data_, state_, requests);
+    std::vector<float> values(static_cast<std::size_t>(model_.graph->volume(Axes(axes))));
+    const std::uint64_t stream = streams_++;
+#pragma omp parallel for if (std::ssize(values) > block_size)
+    for (std::int64_t first = 0; first < std::ssize(values); first += block_size) {
+      std::seed_seq seeds{seed_, seed_ >> 32U, stream, static_cast<std::uint64_t>(first / block_size)};
+      Engine engine(seeds);
+      const std::int64_t count = std::min(block_size, std::ssize(values) - first);
+      std::ranges::copy(run_block(first, count, axes, tables, engine), values.begin() + first);
+    }
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      throw UserError(
+          fmt::format("{}: some draws are infinite or undefined\n"
+                      "  heavy tails before it are the usual cause: choose a lighter prior with "
+                      "{}, or give a variable a value with {}",
+                      owner, option("set"), option("fix", "NAME=NUMBER")));
+    }
+    return values;
+  }
+
+  std::vector<float> value_of(Node node, const std::vector<Axis>& axes) {
+    return evaluate(model_, data_, state_, {{substitute(node, blanks_), axes}}).front();
+  }
+
+  /// `values` are on the variable's own scale.
+  void set_variable(std::size_t index, std::vector<float> values) {
+    const Support support = model_.variables[index].support;
+    for (float& value : values) {
+      if (support == Support::Real) break;
+      const double base = support == Support::Unit ? std::log(value / (1.0 - value)) : std::log(value);
+      value = static_cast<float>(std::clamp(base, -widest_base, widest_base));
+    }
+    set_base(index, std::move(values));
+  }
+
+  void set_base(std::size_t index, std::vector<float> values) { state_[index][Location] = std::move(values); }
+
+  std::vector<float> standard_normal(const std::vector<Axis>& axes) {
+    std::seed_seq seeds{seed_, seed_ >> 32U, streams_++};
+    Engine engine(seeds);
+    std::vector<float> values(static_cast<std::size_t>(model_.graph->volume(Axes(axes))));
+    for (float& value : values) value = static_cast<float>(std::normal_distribution()(engine));
+    return values;
+  }
+
+  /// Lets later observations read the input that this one is of.
+  void reveal(const Simulated& drawn) {
+    const auto input = std::ranges::find(model_.inputs, drawn.name, &Input::name);
+    if (input == model_.inputs.end()) return;
+    data_.arrays[input - model_.inputs.begin()].dense = drawn.values;
+    blanks_.erase(input->values);
+    blanks_.erase(input->seen);
+  }
+
+ private:
+  std::size_t add_step(Node node, const std::vector<Axis>& axes, std::vector<Request>& requests,
+                       const std::string& owner, bool* vague) {
+    const auto known = std::ranges::find(steps_, node, &Step::node);
+    if (known != steps_.end()) return known - steps_.begin();
+    Step step{.node = node};
+    std::vector<Node> operands = node->operands;
+    if (!node->has(Role::Noise)) {
+      std::vector<Axis> own = axes;
+      std::erase_if(own, [&](Axis axis) { return !node->axes.has(axis); });
+      step.table = static_cast<int>(requests.size());
+      requests.push_back({substitute(node, blanks_), own});
+      operands.clear();
+    } else if (node->op == Op::Leaf) {
+      step.noise = &generative_.noises.at(node);
+      operands = step.noise->arguments;
+      if (vague != nullptr && step.noise->kind == Noise::Kind::Gamma && operands[0]->op == Op::Constant &&
+          operands[0]->value < vaguest_shape) {
+        *vague = true;
+        return add_step(operands[0], axes, requests, owner, vague);
+      }
+    } else if (!is_elementwise(node->op)) {
+      throw UserError(owner + ": a draw is made entry by entry, so it cannot sum or look up its noise");
+    }
+    for (const Node operand : operands)
+      step.operands.push_back(add_step(operand, axes, requests, owner, vague));
+    steps_.push_back(std::move(step));
+    return steps_.size() - 1;
+  }
+
+  /// Where the entry `at` over `axes` lies in a table over those of them in `own`.
+  std::int64_t offset(std::int64_t at, const std::vector<Axis>& axes, const Axes& own) const {
+    if (own.size() == axes.size()) return at;
+    std::int64_t found = 0;
+    std::int64_t stride = 1;
+    for (auto axis = axes.rbegin(); axis != axes.rend() && !own.empty(); ++axis) {
+      const std::int64_t size = model_.graph->size(*axis);
+      if (own.has(*axis)) found += at % size * std::exchange(stride, stride * size);
+      at /= size;
+    }
+    return found;
+  }
+
+  std::vector<double> run_block(std::int64_t first, std::int64_t count, const std::vector<Axis>& axes,
+                                const std::vector<std::vector<float>>& tables, Engine& engine) const {
+    std::vector<std::vector<double>> columns;
+    columns.reserve(steps_.size());
+    for (const Step& step : steps_) {
+      std::vector<double>& column = columns.emplace_back(count);
+      std::array<double, 3> x{};
+      for (std::int64_t i = 0; i < count; ++i) {
+        for (std::size_t j = 0; j < step.operands.size(); ++j) x[j] = columns[step.operands[j]][i];
+        if (step.table >= 0) {
+          column[i] = tables[step.table][offset(first + i, axes, step.node->axes)];
+        } else if (step.noise != nullptr) {
+          column[i] = draw_noise(step.noise->kind, x[0], x[1], engine);
+        } else {
+          column[i] = evaluate_entry(step.node->op, x, step.node->value);
+        }
+      }
+    }
+    return std::move(columns.back());
+  }
+
+  Model& model_;
+  const Generative& generative_;
+  Dataset& data_;
+  std::uint64_t seed_;
+  std::uint64_t streams_ = 0;
+  Posterior state_;
+  std::map<Node, Node> blanks_;
+  std::vector<Step> steps_;
+};
+
+void check_fixed(const Model& model, const std::string& name, double value) {
+  const auto found = std::ranges::find(model.variables, name, &Variable::name);
+  if (found == model.variables.end()) {
+    std::string names;
+    for (const Variable& variable : model.variables) names += "\n  " + variable.name;
+    throw UserError(fmt::format("{}: the model has no such variable; it has:{}", option("fix", name), names));
+  }
+  if (found->support == Support::Positive && value <= 0)
+    throw UserError(fmt::format("{}: the value must be positive", option("fix", name)));
+  if (found->support == Support::Unit && (value <= 0 || value >= 1))
+    throw UserError(fmt::format("{}: the value must lie between 0 and 1", option("fix", name)));
+}
+
+Node require_draw(Node draw, const std::string& owner) {
+  if (!draw) throw UserError(owner + ": its distribution declares no draw, so it cannot be simulated");
+  return draw;
+}
+
+/// A variable, or the outermost latent that its prior builds from variables, as a GP does.
+bool is_latent(const Model& model, const Quantity& quantity) {
+  const auto holds = [](const std::string& outer, const std::string& inner) {
+    return inner.starts_with(outer + ".");
+  };
+  if (std::ranges::count(model.variables, quantity.name, &Variable::name) > 0) return true;
+  return std::ranges::any_of(model.variables,
+                             [&](const Variable& v) { return holds(quantity.name, v.name); }) &&
+         std::ranges::none_of(model.quantities,
+                              [&](const Quantity& q) { return holds(q.name, quantity.name); }) &&
+         std::ranges::count(model.observations, quantity.name, &Observation::name) == 0;
+}
+
+}  // namespace
+
+Simulation simulate(Model& model, const Generative& generative, Dataset data,
+                    const std::map<std::string, double>& fixed, std::uint64_t seed) {
+  if (!model.targets.empty()) {
+    throw UserError(
+        model.targets[0].place +
+        ": error: a target is a penalty and not a distribution, so this model cannot be simulated");
+  }
+  for (const auto& [name, value] : fixed) check_fixed(model, name, value);
+  Simulation result;
+  Sampler sampler(model, generative, data, seed);
+  for (std::size_t i = 0; i < model.variables.size(); ++i) {
+    const Variable& variable = model.variables[i];
+    const std::string owner = fmt::format("{}: error: '{}'", variable.place, variable.name);
+    if (const auto value = fixed.find(variable.name); value != fixed.end()) {
+      sampler.set_variable(i, sampler.value_of(model.graph->constant(value->second), variable.axes));
+    } else if (variable.log_prior) {
+      bool vague = false;
+      const Node draw = require_draw(generative.variable_draws.at(variable.base), owner);
+      sampler.set_variable(i, sampler.draw(draw, variable.axes, owner, &vague));
+      if (vague)
+        result.notes.push_back(variable.name +
+                               " has a prior too vague to draw from, and takes its typical value");
+    } else if (variable.init) {
+      sampler.set_variable(i, sampler.value_of(variable.init, variable.axes));
+      result.notes.push_back(variable.name + " has no prior, and takes its starting value");
+    } else {
+      sampler.set_base(i, sampler.standard_normal(variable.axes));
+      result.notes.push_back(variable.name + " has no prior, and is Normal(0, 1) on its unconstrained scale");
+    }
+  }
+  for (const Quantity& quantity : model.quantities) {
+    if (is_latent(model, quantity))
+      result.latents.push_back(
+          {quantity.name, quantity.axes, sampler.value_of(quantity.value, quantity.axes)});
+  }
+  for (std::size_t i = 0; i < model.observations.size(); ++i) {
+    const Observation& observation = model.observations[i];
+    const std::string owner = fmt::format("{}: error: '{}'", observation.place, observation.name);
+    const Node draw = require_draw(generative.observation_draws[i], owner);
+    result.observed.push_back(
+        {observation.name, observation.axes, sampler.draw(draw, observation.axes, owner, nullptr)});
+    if (i + 1 < model.observations.size()) sampler.reveal(result.observed.back());
+  }
+  return result;
+}
+
+}  // namespace famc

@@ -1,7 +1,0 @@
-#include "runtime/store/version.hpp"
-
-namespace famc {
-
-const char* version() { return FAMC_VERSION; }
-
-}  // namespace famc
