@@ -109,8 +109,7 @@ target_link_libraries(famc_runtime PUBLIC famc_compiler ${CMAKE_DL_LIBS} OpenMP:
 
 add_executable(famc ${cli_sources})
 famc_settings(famc)
-target_link_libraries(famc PRIVATE famc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json
-                                   tomlplusplus::tomlplusplus)
+target_link_libraries(famc PRIVATE famc_runtime CLI11::CLI11 tomlplusplus::tomlplusplus)
 # Fewer pages to map and libraries to load at every start.
 target_link_options(famc PRIVATE LINKER:--gc-sections LINKER:--as-needed)
 set_target_properties(famc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
@@ -123,6 +122,9 @@ if(BUILD_TESTING)
   add_executable(famc_tests ${test_sources})
   famc_settings(famc_tests)
   target_link_libraries(famc_tests PRIVATE famc_runtime doctest::doctest)
+  add_executable(famc_library_tests EXCLUDE_FROM_ALL tests/unit/main.cpp tests/unit/library_test.cpp)
+  famc_settings(famc_library_tests)
+  target_link_libraries(famc_library_tests PRIVATE famc_runtime doctest::doctest)
   add_executable(famc_dump tests/tools/dump_inputs.cpp)
   famc_settings(famc_dump)
   target_link_libraries(famc_dump PRIVATE famc_runtime)

@@ -202,14 +202,17 @@ def test_a_fit_resumes_from_each_stage_of_its_start(famc):
     fit = ["fit", "mofa", *data(famc, {"a": workloads.real(100_000, 20, 0)["y"]}), "--set", "factor=2"]
     process = famc.start(*fit, "--out", "whole", "--checkpoint-every", 0, stderr=subprocess.DEVNULL)
     checkpoints = {}
+    file = famc.folder / "whole/fit.h5"
     while process.poll() is None:
         time.sleep(0.005)
-        if (famc.folder / "whole/fit.h5").exists():
-            saved = (famc.folder / "whole/fit.h5").read_bytes()
-            with h5py.File(io.BytesIO(saved)) as file:
-                if "optimiser/numbers" in file:
-                    checkpoints.setdefault(file["optimiser/numbers"].attrs.get("stage", 0), saved)
-    assert len(checkpoints) > 1
+        # The fit stands still while its checkpoint is read, so that no phase passes unseen.
+        process.send_signal(signal.SIGSTOP)
+        if file.exists():
+            with h5py.File(io.BytesIO(saved := file.read_bytes())) as opened:
+                if "phase" in (numbers := opened["optimiser/numbers"].attrs):
+                    checkpoints.setdefault(numbers["phase"], saved)
+        process.send_signal(signal.SIGCONT)
+    assert sorted(checkpoints) == [0, 1, 2]
     for stage, saved in checkpoints.items():
         (famc.folder / f"{stage}").mkdir()
         (famc.folder / f"{stage}/fit.h5").write_bytes(saved)
@@ -217,15 +220,15 @@ def test_a_fit_resumes_from_each_stage_of_its_start(famc):
         assert summary(famc, f"{stage}")["elbo"] == summary(famc, "whole")["elbo"]
 
 
-def test_a_budget_holds_and_changes_the_fit_little(famc):
-    fit = [*counts(famc, 60_000, 600), "--set", "factor=20", "--steps", 60]
+def test_a_budget_holds_and_changes_only_rounding(famc):
+    fit = [*counts(famc, 60_000, 600), "--set", "factor=20", "--steps", 8]
     famc(*fit, "--out", "free")
     command = [sys.executable, "-S", "-c", MEASURE, famc.executable, *map(str, fit), "--memory", "220M"]
     done = subprocess.run([*command, "--out", "held"], cwd=famc.folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "stay in a scratch file" in done.stderr
     assert int(done.stdout.split()[1]) < 220e6
-    assert summary(famc, "held")["elbo"] > summary(famc, "free")["elbo"] - 0.005 * 60_000 * 600
+    assert summary(famc, "held")["elbo"] == pytest.approx(summary(famc, "free")["elbo"], abs=20)
     assert sorted(os.listdir(famc.folder / "held")) == sorted(os.listdir(famc.folder / "free"))
 
 
@@ -252,7 +255,7 @@ def test_small_groups_among_many_samples_get_their_own_estimates(famc, rows, siz
     param sigma[batch] : positive
     observe y ~ Normal(mu[batch = g], sigma[batch = g])
     """
-    assert ("again without one" in fit_table(famc, model, table, ranks)) == (ranks > 1)
+    assert "pilot" not in fit_table(famc, model, table, ranks)
     found = famc.table("export", "fit", "sigma").iloc[:, 0]
     assert found.to_numpy() == pytest.approx(table.groupby("g").y.std(ddof=0)[found.index], rel=0.02)
 

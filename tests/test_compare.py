@@ -45,14 +45,14 @@ def hidden_entries(famc, shape, share):
     model = "axis row, column\ndata y[row, column]\nlatent x ~ Normal(0, 1)\nobserve y ~ Exponential(1)"
     compare(famc, model, "--holdout", share, out="mask")
     (run,) = (famc.folder / "mask/runs").iterdir()
-    sums = -np.round(json.loads(run.read_text())["figures"]["row_log_densities"]).astype(int)
+    sums = -np.round(json.loads(run.read_text())["prediction"]["log_densities"]).astype(int)
     assert len(sums) == shape[0]
     mask = (sums[:, None] >> np.arange(shape[1]) & 1).astype(bool)
     # The rows are in famc's own order, which a second run with each row's number reveals.
     save(famc, np.broadcast_to(1.0 + np.arange(shape[0])[:, None], shape))
     compare(famc, model, "--holdout", share, out="order")
     (run,) = (famc.folder / "order/runs").iterdir()
-    numbers = -np.array(json.loads(run.read_text())["figures"]["row_log_densities"]) / mask.sum(1)
+    numbers = -np.array(json.loads(run.read_text())["prediction"]["log_densities"]) / mask.sum(1)
     return mask[np.argsort(numbers)]
 
 

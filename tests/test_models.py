@@ -24,7 +24,7 @@ def simulate(famc, model, sizes="", settings="", fixed="", data=""):
 
 
 def fit(famc, model, data, settings=""):
-    famc("fit", model, *words("--data", data), *words("--set", settings), "--starts", 1, "--out", "fit")
+    famc("fit", model, *words("--data", data), *words("--set", settings), "--out", "fit")
     assert json.loads((famc.folder / "fit/summary.json").read_text())["status"] == "converged"
 
 

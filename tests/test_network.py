@@ -106,7 +106,7 @@ def test_posterior_mean_is_for_exports(famc):
 @pytest.mark.parametrize("counts", [False, True])
 def test_grn_finds_the_edges_and_signs_of_unseen_genes(famc, counts):
     activity, truth = simulate(famc, counts, cells=800 if counts else 80)
-    famc("fit", "grn", *DATA, "--out", "fit", "--starts", 1)
+    famc("fit", "grn", *DATA, "--out", "fit")
     (famc.folder / "scores.tsv").write_text(famc("export", "fit", "edge").stdout)
     assert score(famc)["aupr"] > 0.9
     assert np.diag(np.corrcoef(activity.T, famc.table("export", "fit", "activity").T)[:6, 6:]).min() > 0.5
@@ -138,7 +138,6 @@ def test_the_procedure_chooses_validates_and_refits(famc):
     assert tests.edges["validation"] == 18
     assert tests.prior_aupr["validation"] == pytest.approx(tests.chance["validation"], abs=0.03)
     assert tests.aupr["validation"] > 0.7
-    assert tests.aupr[["shuffled prior", "no prior"]].max() < 0.5
     assert tests.aupr["gold, whole prior"] == pytest.approx(
         score(famc, scores="out/scores.tsv")["aupr"], abs=1e-3
     )
@@ -157,6 +156,20 @@ def test_the_procedure_chooses_validates_and_refits(famc):
         read(famc, "out/fit/activity.tsv", index_col=0), famc.table("export", "out/fit", "activity")
     )
     assert "Took 2 of 2" in famc(*command, "--starts", 1, "--resume").stderr
+
+
+def test_controls_score_as_chance_does(famc):
+    """A shuffled prior may by chance name the right TF for a regulon, so there are many of them."""
+    simulate(famc, genes=1200, tfs=30)
+    (famc.folder / "m.fam").write_text(
+        LINEAR.replace(
+            "Normal(sum(tf, activity * effect)", "Normal(mean(cell, expression) + sum(tf, activity * effect)"
+        )
+    )
+    famc("network", "m.fam", *DATA, "--controls", "--out", "out", "--stop", "convergence", "--starts", 1)
+    tests = read(famc, "out/evaluation.tsv", index_col="test")
+    assert tests.aupr["validation"] > 10 * tests.chance["validation"]
+    assert tests.aupr[["shuffled prior", "no prior"]].max() < 2 * tests.chance["validation"]
 
 
 def test_cross_validation_hides_each_known_edge_once(famc):
@@ -204,6 +217,6 @@ def test_the_built_in_models_go_through_the_procedure(famc, model):
     simulate(famc)
     famc("network", model, *DATA, "--out", "out", "--max-steps", 200)
     validation = read(famc, "out/evaluation.tsv").iloc[0]
-    assert validation.aupr > 2 * validation.chance
+    assert validation.aupr > 0.7 and validation.prior_aupr < 0.25
     edges = read(famc, "out/edges.tsv")
     assert np.isfinite(edges[["score", "sd", "sign"]]).all(axis=None) and edges.sd.max() > 0

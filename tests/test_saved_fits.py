@@ -95,7 +95,7 @@ def test_a_fit_is_overwritten_only_when_asked(famc, tmp_path):
 
 def test_another_tools_file_is_not_replaced(famc, tmp_path):
     (tmp_path / "summary.json").write_text("mine")
-    assert "would replace" in famc(*FIT, "--out", ".", status=2).stderr
+    assert "summary.json already exists" in famc(*FIT, "--out", ".", status=2).stderr
     assert (tmp_path / "summary.json").read_text() == "mine"
 
 

@@ -184,7 +184,10 @@ def test_the_report_shows_where_streamed_data_are_missing(famc):
     assert_allclose(
         page["sets"][0]["views"][0]["missing"], np.isnan(values).reshape(400, -1).mean(1), rtol=0.05
     )
-    assert "measured on 600 of the samples" in page["sets"][0]["notices"][0]
+    famc("report", "fit")
+    free = embedded(famc.folder / "fit")["fit"]["sets"][0]
+    assert page["sets"][0]["active"] == free["active"]
+    assert_allclose(page["sets"][0]["views"][0]["shares"], free["views"][0]["shares"], rtol=2e-3)
 
 
 def test_a_posterior_beyond_the_budget_is_refused(famc):
@@ -248,9 +251,14 @@ def test_data_larger_than_the_budget_are_fitted_exported_and_placed(famc):
     data = ["--data", "rna=a.h5ad"]
     fit = ["fit", "mofa", *data, "--set", "factor=2", "--out", "fit", "--resume"]
     assert "streamed from disk" in within_budget(famc, *fit, "--steps", 10).stderr
-    assert "measured on" in within_budget(famc, *fit, "--steps", 20).stderr
+    within_budget(famc, *fit, "--steps", 20)
+    famc(*fit[:-2], "free", "--steps", 20)
+    held, free = (
+        pd.read_csv(famc.folder / f"{out}/variance_explained.tsv", sep="\t") for out in ("fit", "free")
+    )
+    pd.testing.assert_frame_equal(held, free, rtol=1e-3)
 
-    assert "measured on" in within_budget(famc, "export", "fit", "--format", "h5ad", "--to", "b.h5ad").stderr
+    within_budget(famc, "export", "fit", "--format", "h5ad", "--to", "b.h5ad")
     exported = anndata.read_h5ad(famc.folder / "b.h5ad")
     assert not sparse.issparse(exported.X)
     assert np.array_equal(exported.X, values)

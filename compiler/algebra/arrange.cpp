@@ -1,5 +1,6 @@
 #include "compiler/algebra/arrange.hpp"
 
+#include <optional>
 #include <set>
 
 #include "compiler/algebra/contract.hpp"

@@ -1,5 +1,6 @@
 #include "compiler/algebra/sparsity.hpp"
 
+#include <optional>
 #include <set>
 
 namespace famc {

@@ -3,7 +3,6 @@
 // Which sums are taken over the non-zeros of a sparse matrix, rather than over all of its entries.
 
 #include <map>
-#include <optional>
 #include <vector>
 
 #include "compiler/graph/graph.hpp"

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "compiler/batching/samples.hpp"
-
 namespace famc {
 
 Model resize_samples(const Model& whole, Axis samples, std::int64_t length, const std::vector<Node>& frozen,
@@ -20,8 +18,7 @@ Model resize_samples(const Model& whole, Axis samples, std::int64_t length, cons
   graph.axes[samples].size = length;
 
   std::vector<Node*> places = expressions_of(model, false);
-  for (Input& input : model.inputs) places.insert(places.end(), {&input.values, &input.seen});
-  for (Variable& one : model.variables) places.insert(places.end(), {&one.base, &one.gate, &one.value});
+  std::ranges::copy(leaves_of(model), std::back_inserter(places));
   for (Node& other : others) places.push_back(&other);
   std::erase_if(places, [](const Node* node) { return !*node; });
   std::vector<Node> roots;

@@ -96,17 +96,4 @@ std::vector<Node> sample_statistics(const std::vector<Node*>& expressions, Axis 
   });
 }
 
-std::vector<Node*> expressions_of(Model& model, bool with_quantities) {
-  std::vector<Node*> all;
-  for (Variable& one : model.variables) all.insert(all.end(), {&one.log_prior, &one.typical, &one.init});
-  for (Observation& one : model.observations)
-    all.insert(all.end(), {&one.value, &one.seen, &one.log_density, &one.weight, &one.mean});
-  for (Target& target : model.targets) all.push_back(&target.term);
-  for (Quantity& quantity : model.quantities) {
-    if (with_quantities) all.push_back(&quantity.value);
-  }
-  std::erase_if(all, [](const Node* node) { return !*node; });
-  return all;
-}
-
 }  // namespace famc

@@ -35,7 +35,4 @@ std::vector<Node> outermost(const std::vector<Node>& roots, const std::function<
 /// The outermost sums of data alone over the samples, such as a feature's mean; and the number of samples.
 std::vector<Node> sample_statistics(const std::vector<Node*>& expressions, Axis samples);
 
-/// Where a model keeps its expressions, those that it lacks aside. A fit needs none of the quantities.
-std::vector<Node*> expressions_of(Model& model, bool with_quantities);
-
 }  // namespace famc

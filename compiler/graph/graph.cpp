@@ -9,6 +9,19 @@
 
 namespace famc {
 
+Graph::Graph(const Graph& other)
+    : axes(other.axes),
+      tensors(other.tensors),
+      nodes_(other.nodes_),
+      index_(other.index_),
+      spares_(other.spares_) {
+  for (NodeData& node : nodes_) {
+    node.graph = this;
+    for (Node& operand : node.operands) operand = counterpart(operand);
+  }
+  for (auto& [key, node] : index_) node = counterpart(node);
+}
+
 Axis Graph::add_axis(std::string name, std::int64_t size) {
   axes.push_back({.name = std::move(name), .size = size});
   return static_cast<Axis>(axes.size()) - 1;

@@ -141,11 +141,11 @@ inline Node Node::operator[](std::size_t operand) const { return data_->operands
 inline Graph& Node::graph() const { return *data_->graph; }
 inline bool Node::operator<(const Node& other) const { return data_->id < other.data_->id; }
 
-/// Owns the nodes, which point back to it: it is neither copied nor moved.
+/// Owns the nodes, which point back to it: it never moves.
 class Graph {
  public:
   Graph() = default;
-  Graph(const Graph&) = delete;
+  Graph(const Graph& other);
   Graph& operator=(const Graph&) = delete;
 
   std::deque<AxisInfo> axes;
@@ -170,6 +170,8 @@ class Graph {
   /// Returns the one node with these fields, without folding. Passes use the functions below instead.
   Node intern(NodeData data);
   std::size_t node_count() const { return nodes_.size(); }
+  /// Of a node of the graph that this one is a copy of.
+  Node counterpart(Node node) const { return Node(&nodes_[node->id]); }
 
  private:
   using Key = std::tuple<Op, std::vector<int>, std::uint64_t, int, Axis, Axis, Axes>;

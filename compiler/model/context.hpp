@@ -2,7 +2,6 @@
 
 // What the stages of elaboration share: values, scopes, and the way that faults are raised.
 
-#include <cstdint>
 #include <deque>
 #include <exception>
 #include <map>

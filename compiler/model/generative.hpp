@@ -22,7 +22,6 @@ struct Generative {
   std::map<Node, Noise> noises;         ///< by its leaf, which stands for one draw at each entry
   std::map<Node, Node> variable_draws;  ///< by `Variable::base`, on the variable's own scale
   std::vector<Node> observation_draws;
-  std::vector<Node> observation_variances;
 };
 
 /// The same model as the plain `elaborate` gives.

@@ -63,6 +63,7 @@ struct Observation {
   Node log_density;  ///< entry by entry, at `value`, not yet masked
   Node weight;       ///< null when there is none
   Node mean;         ///< of the distribution; null when it declares none
+  Node variance;     ///< likewise, and unless the model was elaborated with its `Generative`
   std::string place;
 };
 
@@ -79,8 +80,9 @@ struct Quantity {
   Node value;
 };
 
+/// Copies share the graph, which every pass adds to. Whoever is not its owner works on a `fork`.
 struct Model {
-  std::unique_ptr<Graph> graph = std::make_unique<Graph>();
+  std::shared_ptr<Graph> graph = std::make_shared<Graph>();
   /// The axes that the model declares are the first this many of the graph's. One with a declared
   /// size has it already; binding data sets the others.
   int axis_count = 0;
@@ -91,5 +93,13 @@ struct Model {
   std::vector<Quantity> quantities;
   std::map<std::string, std::string> options;  ///< every option and sized axis, with its value as text
 };
+
+/// Where a model keeps its expressions, those that it lacks aside. A fit needs none of the quantities.
+std::vector<Node*> expressions_of(Model& model, bool with_quantities);
+/// Where it keeps its inputs' leaves and its variables' values.
+std::vector<Node*> leaves_of(Model& model);
+
+/// The same model, with the same nodes in the same order, in a graph of its own.
+Model fork(Model model);
 
 }  // namespace famc

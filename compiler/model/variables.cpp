@@ -282,8 +282,7 @@ void execute_observe(Context& context, Scope& scope, const Statement& statement)
     observation.weight = read_weight(context, scope, statement.values[1], symbol);
   if (context.generative != nullptr) {
     context.generative->observation_draws.push_back(noisy_draw(context, distribution, symbol));
-    context.generative->observation_variances.push_back(
-        checked_property(context, distribution, "variance", symbol));
+    observation.variance = checked_property(context, distribution, "variance", symbol);
   }
   context.model.observations.push_back(std::move(observation));
 }

@@ -3,19 +3,18 @@
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "compiler/error.hpp"
 #include "runtime/cli/config.hpp"
+#include "runtime/data/text/fields.hpp"
 #include "runtime/system/version.hpp"
 
 namespace famc {
 
 namespace {
-
-using Pairs = std::vector<std::pair<std::string, std::string>>;
 
 /// What needs a second look before it goes into the Arguments.
 struct Words {
@@ -24,9 +23,7 @@ struct Words {
   std::vector<std::string> settings;
   std::vector<std::string> sizes;
   std::vector<std::string> fixed;
-  std::string device = "auto";
-  std::string statistic = "mean";
-  std::string stage;
+  std::vector<std::string> vary;
   bool resume = false;
   bool overwrite = false;
 };
@@ -53,31 +50,52 @@ CLI::Validator fraction() {
   return number("a number from 0 to under 1", [](double x) { return x >= 0 && x < 1; });
 }
 
+CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* type,
+                      const char* help) {
+  return command.add_option(name, values, help)->option_text(type)->allow_extra_args(false);
+}
+
+/// An option whose words stand for the values of an enumeration, in their order.
+template <class Enum, class Field>
+CLI::Option* add_choice(CLI::App& command, const char* name, Field& field,
+                        const std::vector<std::string>& words, const char* help, int first = 0) {
+  const auto set = [&field, words, first](const std::string& word) {
+    field = static_cast<Enum>(first + (std::ranges::find(words, word) - words.begin()));
+  };
+  return command.add_option_function<std::string>(name, set, help)
+      ->check(CLI::IsMember(words))
+      ->option_text(fmt::to_string(fmt::join(words, "|")));
+}
+
 void add_resources(CLI::App& command, Arguments& arguments) {
-  command.add_option("--threads", arguments.threads, "Default: the cores available. It changes no result")
+  command
+      .add_option("--threads", arguments.context.threads,
+                  "Default: the cores available. It changes no result")
       ->type_name("N")
       ->check(number("a whole number from 1 to 1024", [](double x) { return x >= 1 && x <= 1024; }));
-  command.add_option("--memory", arguments.memory, "The most to hold, as in 4G. Default: what is available")
+  command
+      .add_option("--memory", arguments.context.memory,
+                  "The most to hold, as in 4G. Default: what is available")
       ->transform(CLI::AsSizeValue(true))
       ->check(number("a size such as 500M or 4G", [](double x) { return x >= 1e6; }))
       ->option_text("SIZE");
 }
 
 void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
-  const auto repeated = [&](const char* name, std::vector<std::string>& values, const char* type,
-                            const char* help) {
-    command.add_option(name, values, help)->option_text(type)->allow_extra_args(false);
-  };
-  if (command.get_name() == "compare") {
-    command.add_option("model", arguments.search.models, "Files, or names from 'famc models'")->type_name("");
-  } else {
-    command.add_option("model", arguments.model, "A .fam file, or a name from 'famc models'")->type_name("");
-  }
-  repeated("--data", words.data, "NAME=PATH", "Bind an input; PATH:SELECTOR picks a part of the file");
-  repeated("--set", words.settings, "NAME=VALUE", "Change one of the model's options, or an axis's size");
-  repeated("--transpose", arguments.data.transposes, "NAME[=no]",
+  const bool takes_several = command.get_name() == "compare";
+  CLI::Option* models = command
+                            .add_option("model", arguments.models,
+                                        takes_several ? "Files, or names from 'famc models'"
+                                                      : "A .fam file, or a name from 'famc models'")
+                            ->type_name("");
+  if (!takes_several) models->expected(1)->allow_extra_args(false);
+  add_list(command, "--data", words.data, "NAME=PATH",
+           "Bind an input; PATH:SELECTOR picks a part of the file");
+  add_list(command, "--set", words.settings, "NAME=VALUE",
+           "Change one of the model's options, or an axis's size");
+  add_list(command, "--transpose", arguments.data.transposes, "NAME[=no]",
            "Take this input's columns as its first axis, or never");
-  repeated("--drop-incomplete", arguments.data.drop_incomplete, "AXIS",
+  add_list(command, "--drop-incomplete", arguments.data.drop_incomplete, "AXIS",
            "Drop the labels that an input lacks");
   command.add_option("--config", words.config, "Read these settings from a TOML file")
       ->check(CLI::ExistingFile)
@@ -95,9 +113,8 @@ void add_run(CLI::App& command, Arguments& arguments, Words& words) {
       ->type_name("SECONDS")
       ->check(non_negative());
   command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());
-  command.add_option("--device", words.device, "Default: auto, which takes a GPU for a large fit")
-      ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
-      ->option_text("auto|cpu|cuda");
+  add_choice<DeviceChoice>(command, "--device", arguments.fit.device, {"auto", "cpu", "cuda"},
+                           "Default: auto, which takes a GPU for a large fit");
 }
 
 void add_optimiser(CLI::App& command, FitOptions& fit) {
@@ -122,29 +139,28 @@ void add_search(CLI::App& command, Arguments& arguments, Words& words) {
   add_problem(command, arguments, words);
   add_run(command, arguments, words);
   command.remove_option(command.get_option("--checkpoint-every"));
-  command.add_option("--vary", arguments.search.vary, "Try each value of an option, an axis or kl-weight")
-      ->option_text("NAME=A,B")
-      ->allow_extra_args(false);
-  command.add_option("--random", arguments.search.random, "Try only N of the combinations")
+  add_list(command, "--vary", words.vary, "NAME=A,B", "Try each value of an option, an axis or kl-weight");
+  command.add_option("--random", arguments.random, "Try only N of the combinations")
       ->type_name("N")
       ->check(counting());
   add_optimiser(command, arguments.fit);
 }
 
-void add_comparison(CLI::App& command, SearchOptions& search) {
-  command.add_option("--seeds", search.seeds, "Fit each candidate N times. Default: 1")
+void add_comparison(CLI::App& command, Arguments& arguments) {
+  command.add_option("--seeds", arguments.comparison.seeds, "Fit each candidate N times. Default: 1")
       ->type_name("N")
       ->check(counting());
-  command.add_option("--holdout", search.holdout, "Default: 0.1, or 500,000 entries of a larger matrix")
+  command
+      .add_option("--holdout", arguments.comparison.holdout,
+                  "Default: 0.1, or 500,000 entries of a larger matrix")
       ->type_name("SHARE")
       ->check(number("a number between 0 and 1", [](double x) { return x > 0 && x < 1; }));
-  command.add_flag("--refit", search.refit, "Fit the winner to all the data, in DIR/best");
+  command.add_flag("--refit", arguments.refit, "Fit the winner to all the data, in DIR/best");
 }
 
-void add_network(CLI::App& command, EdgeOptions& edges) {
-  command.add_option("--stop", edges.stop, "What ends the last fit. Default: validation")
-      ->check(CLI::IsMember({"validation", "likelihood", "convergence"}))
-      ->option_text("validation|likelihood|convergence");
+void add_network(CLI::App& command, NetworkOptions& edges) {
+  add_choice<StopAt>(command, "--stop", edges.stop, {"validation", "likelihood", "convergence"},
+                     "What ends the last fit. Default: validation");
   command.add_flag("--cross-validate", edges.cross_validate, "Repeat it all without each fifth of the genes");
   command.add_flag("--controls", edges.controls, "Also fit a shuffled, an absent and a noisy prior");
   command.add_option("--gold", edges.gold, "Score against this network; it steers nothing")
@@ -154,12 +170,14 @@ void add_network(CLI::App& command, EdgeOptions& edges) {
       ->check(counting());
 }
 
-void add_score(CLI::App& command, EdgeOptions& edges) {
-  command.add_option("scores", edges.scores, "Genes by TFs, or an edge list")->required()->type_name("");
-  command.add_option("gold", edges.gold, "Likewise; each non-zero is an edge")->required()->type_name("");
-  command.add_option("--prior", edges.prior, "Score the fit's prior network too")->type_name("PATH");
-  command.add_flag("--overlap", edges.overlap, "Leave out the gold cells that have no score");
-  command.add_flag("--json", edges.json, "Print an object");
+void add_score(CLI::App& command, Arguments& arguments) {
+  command.add_option("scores", arguments.scores, "Genes by TFs, or an edge list")->required()->type_name("");
+  command.add_option("gold", arguments.network.gold, "Likewise; each non-zero is an edge")
+      ->required()
+      ->type_name("");
+  command.add_option("--prior", arguments.prior, "Score the fit's prior network too")->type_name("PATH");
+  command.add_flag("--overlap", arguments.overlap, "Leave out the gold cells that have no score");
+  command.add_flag("--json", arguments.json, "Print an object");
 }
 
 void add_reading(CLI::App& command, Arguments& arguments, const char* what) {
@@ -171,16 +189,9 @@ void add_reading(CLI::App& command, Arguments& arguments, const char* what) {
   add_resources(command, arguments);
 }
 
-void add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* type,
-              const char* help) {
-  command.add_option(name, values, help)->option_text(type)->allow_extra_args(false);
-}
-
 void add_prediction(CLI::App& command, Arguments& arguments, Words& words) {
-  command
-      .add_option("--stat", words.statistic, "The sd of observed data includes their noise. Default: mean")
-      ->check(CLI::IsMember({"mean", "sd"}))
-      ->option_text("mean|sd");
+  add_choice<Statistic>(command, "--stat", arguments.statistic, {"mean", "sd"},
+                        "The sd of observed data includes their noise. Default: mean");
   add_list(command, "--data", words.data, "NAME=PATH", "New samples to place, or just their covariates");
   add_list(command, "--transpose", arguments.data.transposes, "NAME", "As in fit");
   add_list(command, "--drop-incomplete", arguments.data.drop_incomplete, "AXIS", "As in fit");
@@ -190,8 +201,10 @@ void add_prediction(CLI::App& command, Arguments& arguments, Words& words) {
 }
 
 void add_simulation(CLI::App& command, Arguments& arguments, Words& words) {
-  command.add_option("model", arguments.model, "A .fam file, or a name from 'famc models'")
+  command.add_option("model", arguments.models, "A .fam file, or a name from 'famc models'")
       ->required()
+      ->expected(1)
+      ->allow_extra_args(false)
       ->type_name("");
   add_list(command, "--size", words.sizes, "AXIS=N", "Size an axis; VIEW.AXIS also makes that view");
   add_list(command, "--set", words.settings, "NAME=VALUE", "Change one of the model's options");
@@ -200,20 +213,20 @@ void add_simulation(CLI::App& command, Arguments& arguments, Words& words) {
   add_list(command, "--transpose", arguments.data.transposes, "NAME", "As in fit");
   command.add_option("--out", arguments.folder, "The folder for the tables")->required()->type_name("DIR");
   command.add_flag("--overwrite", words.overwrite, "Replace the tables in DIR");
-  command.add_option("--seed", arguments.fit.seed, "Default: 0")->type_name("N")->check(non_negative());
+  command.add_option("--seed", arguments.simulation.seed, "Default: 0")
+      ->type_name("N")
+      ->check(non_negative());
   add_resources(command, arguments);
 }
 
-CLI::Option* add_annotate(CLI::App& command, FileOptions& file) {
-  return command.add_option("--annotate", file.annotate, "Add a table's columns about the samples, or some")
-      ->option_text("PATH[:COLUMNS]")
-      ->allow_extra_args(false);
+CLI::Option* add_annotate(CLI::App& command, Arguments& file) {
+  return add_list(command, "--annotate", file.report.annotate, "PATH[:COLUMNS]",
+                  "Add a table's columns about the samples, or some");
 }
 
-void add_format(CLI::App& command, FileOptions& file, Words& words) {
-  CLI::Option* format = command.add_option("--format", file.format, "Write the whole fit for another tool")
-                            ->check(CLI::IsMember({"h5ad", "h5mu", "mofa"}))
-                            ->option_text("h5ad|h5mu|mofa")
+void add_format(CLI::App& command, Arguments& file, Words& words) {
+  CLI::Option* format = add_choice<Format>(command, "--format", file.format, {"h5ad", "h5mu", "mofa"},
+                                           "Write the whole fit for another tool")
                             ->excludes("name", "--stat");
   format->needs(command.add_option("--to", file.to, "The file to write")->option_text("FILE")->needs(format));
   add_annotate(command, file)->needs(format);
@@ -224,83 +237,76 @@ void add_report(CLI::App& command, Arguments& arguments) {
   command.add_option("dir", arguments.folder, "The --out of fit, compare or network")
       ->required()
       ->type_name("");
-  add_annotate(command, arguments.file);
-  command.add_option("--gold", arguments.file.gold, "Draw precision and recall against this network")
+  add_annotate(command, arguments);
+  command.add_option("--gold", arguments.report.gold, "Draw precision and recall against this network")
       ->type_name("PATH");
   add_resources(command, arguments);
 }
 
 void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
-  const auto add = [&](Command which, const char* name, const char* purpose,
-                       const char* example) -> CLI::App& {
+  const auto add = [&](const char* name, const char* purpose, const char* example) -> CLI::App& {
     CLI::App* command = app.add_subcommand(name, purpose)->group("COMMANDS");
     command->footer(fmt::format("EXAMPLE:\n  famc {} {}", name, example));
-    command->callback([&arguments, which] { arguments.command = which; });
+    command->callback([&arguments, name] { arguments.command = name; });
     return *command;
   };
 
-  CLI::App& check =
-      add(Command::Check, "check", "Check a model and, with --data, show how each input is understood",
-          "cellij --data rna=cells.h5ad --data drugs=drugs.csv");
+  CLI::App& check = add("check", "Check a model and, with --data, show how each input is understood",
+                        "cellij --data rna=cells.h5ad --data drugs=drugs.csv");
   add_problem(check, arguments, words);
 
-  CLI::App& fit = add(Command::Fit, "fit", "Fit a model to data, until it converges",
+  CLI::App& fit = add("fit", "Fit a model to data, until it converges",
                       "cellij --data rna=cells.h5ad --data drugs=drugs.csv --set factor=10 --out results");
   add_problem(fit, arguments, words);
   add_run(fit, arguments, words);
   add_optimiser(fit, arguments.fit);
 
-  CLI::App& summary = add(Command::Export, "export",
-                          "Print a posterior summary as a table, or write h5ad, h5mu or MOFA's file",
-                          "results z > factors.tsv");
+  CLI::App& summary =
+      add("export", "Print a posterior summary as a table, or write h5ad, h5mu or MOFA's file",
+          "results z > factors.tsv");
   add_reading(summary, arguments, "A latent, param or let");
-  summary.add_option("--stat", words.statistic, "Default: mean")
-      ->check(CLI::IsMember({"mean", "sd"}))
-      ->option_text("mean|sd");
-  add_format(summary, arguments.file, words);
+  add_choice<Statistic>(summary, "--stat", arguments.statistic, {"mean", "sd"}, "Default: mean");
+  add_format(summary, arguments, words);
 
-  add_report(add(Command::Report, "report", "Write DIR/report.html, a page of figures that works offline",
+  add_report(add("report", "Write DIR/report.html, a page of figures that works offline",
                  "results --annotate samples.tsv"),
              arguments);
 
-  CLI::App& predict =
-      add(Command::Predict, "predict", "Print the predictive mean of observed data, missing entries too",
-          "results drugs.y > imputed.tsv");
+  CLI::App& predict = add("predict", "Print the predictive mean of observed data, missing entries too",
+                          "results drugs.y > imputed.tsv");
   add_reading(predict, arguments, "Observed data or, with --data, also a latent or let");
   add_prediction(predict, arguments, words);
 
-  add_simulation(add(Command::Simulate, "simulate", "Draw data, and the true latents, from a model",
+  add_simulation(add("simulate", "Draw data, and the true latents, from a model",
                      "mofa --size sample=200 --size rna.feature=500 --set factor=4 --out simulated"),
                  arguments, words);
 
-  CLI::App& explain = add(Command::Explain, "explain", "Say how each term is computed, and what a step costs",
+  CLI::App& explain = add("explain", "Say how each term is computed, and what a step costs",
                           "cellij --data rna=cells.h5ad --emit kernels");
   add_problem(explain, arguments, words);
-  explain.add_option("--emit", words.stage, "Print this stage of the compiler instead")
-      ->check(CLI::IsMember({"graph", "kernels", "llvm", "cuda"}).description(""))
-      ->option_text("graph|kernels|llvm|cuda");
+  add_choice<Stage>(explain, "--emit", arguments.stage, {"graph", "kernels", "llvm", "cuda"},
+                    "Print this stage of the compiler instead", 1);
 
-  CLI::App& compare = add(Command::Compare, "compare", "Rank models by how they predict held-out entries",
+  CLI::App& compare = add("compare", "Rank models by how they predict held-out entries",
                           "cellij mofa --data rna=cells.h5ad --vary factor=5,10,20 --out comparison");
   add_search(compare, arguments, words);
-  add_comparison(compare, arguments.search);
+  add_comparison(compare, arguments);
 
-  CLI::App& network = add(Command::Network, "network", "Tune, fit and validate a gene regulatory network",
+  CLI::App& network = add("network", "Tune, fit and validate a gene regulatory network",
                           "grn --data expression=cells.h5ad --data network=prior.tsv --out results");
   add_search(network, arguments, words);
-  add_network(network, arguments.edges);
+  add_network(network, arguments.network);
 
-  add_score(add(Command::Score, "score", "Score ranked edges against a gold standard",
-                "edges.tsv gold.tsv --prior prior.tsv"),
-            arguments.edges);
+  add_score(
+      add("score", "Score ranked edges against a gold standard", "edges.tsv gold.tsv --prior prior.tsv"),
+      arguments);
 
-  CLI::App& models =
-      add(Command::Models, "models", "List the built-in models, or print one", "cellij > mine.fam");
-  models.add_option("name", arguments.model, "A model, or a file of the standard library")->type_name("");
+  CLI::App& models = add("models", "List the built-in models, or print one", "cellij > mine.fam");
+  models.add_option("name", arguments.name, "A model, or a file of the standard library")->type_name("");
 }
 
-Pairs split_pairs(const std::vector<std::string>& words, const char* option, const char* value) {
-  Pairs pairs;
+Settings split_pairs(const std::vector<std::string>& words, const char* option, const char* value) {
+  Settings pairs;
   for (const std::string& word : words) {
     const std::size_t equals = word.find('=');
     if (equals == 0 || equals == std::string::npos || equals + 1 == word.size()) {
@@ -309,6 +315,24 @@ Pairs split_pairs(const std::vector<std::string>& words, const char* option, con
     pairs.emplace_back(word.substr(0, equals), word.substr(equals + 1));
   }
   return pairs;
+}
+
+Variation parse_variation(const std::string& text) {
+  const std::size_t equals = std::min(text.find('='), text.size());
+  Variation variation{text.substr(0, equals), {""}};
+  int depth = 0;
+  for (const char c : text.substr(std::min(equals + 1, text.size()))) {
+    depth += static_cast<int>(c == '(' || c == '[') - static_cast<int>(c == ')' || c == ']');
+    if (c == ',' && depth == 0) {
+      variation.values.emplace_back();
+    } else {
+      variation.values.back() += c;
+    }
+  }
+  for (std::string& value : variation.values) value = std::string(trimmed(value));
+  if (equals == 0 || depth != 0 || std::ranges::count(variation.values, "") > 0)
+    throw UserError(fmt::format("--vary takes NAME=A,B with its brackets closed, not '{}'", text));
+  return variation;
 }
 
 /// A pair on the command line takes the place of the file's pair with that name.
@@ -358,36 +382,23 @@ void apply_config(CLI::App& app, Words& words) {
 }
 
 void resolve(const Words& words, Arguments& arguments) {
-  const Command command = arguments.command;
-  const bool searches = command == Command::Compare || command == Command::Network;
-  const bool needs_model =
-      command == Command::Check || command == Command::Fit || command == Command::Explain || searches;
-  if (needs_model && arguments.model.empty() && arguments.search.models.empty()) {
+  const std::string& command = arguments.command;
+  const bool fits = command == "fit" || command == "compare" || command == "network";
+  if ((fits || command == "check" || command == "explain") && arguments.models.empty())
     throw UserError("give a model: a .fam file, or a name from 'famc models'");
-  }
-  if ((command == Command::Fit || searches) && arguments.folder.empty())
-    throw UserError("give a folder for the results: --out DIR");
-  if (words.device != "auto")
-    arguments.fit.device = words.device == "cpu" ? DeviceChoice::Cpu : DeviceChoice::Cuda;
+  if (fits && arguments.folder.empty()) throw UserError("give a folder for the results: --out DIR");
   if (words.resume && words.overwrite) throw UserError("give --resume or --overwrite, not both");
   if (arguments.fit.steps &&
       (arguments.fit.starts.value_or(1) != 1 || arguments.fit.max_steps != FitOptions{}.max_steps)) {
     throw UserError("--steps is one start of a fixed length, so it takes neither --starts nor --max-steps");
   }
   arguments.data.bindings = split_pairs(words.data, "--data", "PATH");
-  arguments.data.may_stream = command != Command::Compare && command != Command::Simulate;
   arguments.settings = split_pairs(words.settings, "--set", "VALUE");
-  arguments.sizes = split_pairs(words.sizes, "--size", "N");
-  arguments.fixed = split_pairs(words.fixed, "--fix", "NUMBER");
+  arguments.simulation.sizes = split_pairs(words.sizes, "--size", "N");
+  arguments.simulation.fixed = split_pairs(words.fixed, "--fix", "NUMBER");
   if (words.resume) arguments.if_exists = IfExists::Resume;
   if (words.overwrite) arguments.if_exists = IfExists::Overwrite;
-  if (words.statistic == "sd") arguments.statistic = Statistic::Sd;
-  const std::map<std::string, Stage> stages = {{"", Stage::Words},
-                                               {"graph", Stage::Graph},
-                                               {"kernels", Stage::Kernels},
-                                               {"llvm", Stage::Llvm},
-                                               {"cuda", Stage::Cuda}};
-  arguments.stage = stages.at(words.stage);
+  std::ranges::transform(words.vary, std::back_inserter(arguments.vary), parse_variation);
 }
 
 }  // namespace

@@ -3,12 +3,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <fmt/format.h>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <system_error>
-
-#include "runtime/system/team.hpp"
 
 namespace famc {
 
@@ -48,10 +47,10 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_notice(std::string_view text) {
-  if (!team::leads()) return;
+void print_notice(const Phrase& notice) {
+  const std::string text = notice.text();
   clear_progress();
-  write_to_log(Phrase(std::string(text)).text());
+  write_to_log(text.ends_with('\n') ? text : text + '\n');
 }
 
 void print_error(std::string_view message) {
@@ -68,11 +67,10 @@ void print_error(std::string_view message) {
   write_to_log(text);
 }
 
-bool progress_is_due() {
-  return team::leads() && console().since_progress.seconds() >= (console().is_terminal ? 0.1 : 30);
-}
-
-void print_progress(const std::string& line) {
+void print_progress(const Progress& progress) {
+  if (console().since_progress.seconds() < (console().is_terminal ? 0.1 : 30)) return;
+  const std::string line =
+      progress.task + (std::isnan(progress.share) ? "" : fmt::format("  {:.0f}%", 100 * progress.share));
   console().since_progress.restart();
   if (!console().is_terminal) {
     write_to_log(line + "\n");

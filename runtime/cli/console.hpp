@@ -2,7 +2,6 @@
 
 // Results go to standard output; progress, notices and errors go to standard error.
 
-#include <chrono>
 #include <string>
 #include <string_view>
 
@@ -14,14 +13,11 @@ namespace famc {
 void print_result(std::string_view text);
 
 /// A failure to write is ignored: a closed terminal must not end a fit.
-void print_notice(std::string_view text);
+void print_notice(const Phrase& notice);
 
 void print_error(std::string_view message);
 
-/// Whether it is time for another `print_progress`: ten times a second on a terminal, else twice a minute.
-bool progress_is_due();
-
-/// On a terminal, the line replaces the last one and the next notice removes it.
-void print_progress(const std::string& line);
+/// Ten times a second on a terminal, where the line replaces the last one, and otherwise twice a minute.
+void print_progress(const Progress& progress);
 
 }  // namespace famc

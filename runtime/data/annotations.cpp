@@ -104,19 +104,19 @@ void add_new(std::vector<Annotation>& annotations, Annotation column) {
 
 }  // namespace
 
-std::vector<Annotation> model_annotations(const Problem& problem, const Side& scores) {
-  const Graph& graph = *problem.model.graph;
+std::vector<Annotation> model_annotations(const Model& model, const Dataset& data, const Side& scores) {
+  const Graph& graph = *model.graph;
   const Axis axis = scores.axis;
   std::vector<Node> roots{scores.value};
   for (const int index : scores.variables) {
-    if (const Node prior = problem.model.variables[index].log_prior) roots.push_back(prior);
+    if (const Node prior = model.variables[index].log_prior) roots.push_back(prior);
   }
   const std::vector<Node> read = reachable(roots);
-  const auto labels = [&](Axis which) { return problem.data.labels[graph.original(which)]; };
+  const auto labels = [&](Axis which) { return data.labels[graph.original(which)]; };
   std::vector<Annotation> annotations;
-  for (std::size_t index = 0; index < problem.model.inputs.size(); ++index) {
-    const Input& input = problem.model.inputs[index];
-    const Array& array = problem.data.arrays[index];
+  for (std::size_t index = 0; index < model.inputs.size(); ++index) {
+    const Input& input = model.inputs[index];
+    const Array& array = data.arrays[index];
     if (!input.used || input.seen || input.axes.empty() || input.axes[0] != axis || input.axes.size() > 2)
       continue;
     const std::string role = std::ranges::count(read, input.values) > 0 ? input.name : "";

@@ -20,7 +20,7 @@ struct Annotation {
 };
 
 /// The model's label columns along the scores' axis, and its unobserved inputs with a few numbers for each.
-std::vector<Annotation> model_annotations(const Problem& problem, const Side& scores);
+std::vector<Annotation> model_annotations(const Model& model, const Dataset& data, const Side& scores);
 
 /// Appends the columns that PATH[:COLUMNS] picks from a table or from `obs`, or all of them, matched to
 /// `labels`, and under names not yet taken. Returns how many labels matched; none is a UserError.

@@ -39,6 +39,20 @@ Problem load_problem(Sources sources, Settings settings, const Inputs& options, 
   return problem;
 }
 
+double data_bytes(const Problem& problem, bool with_streamed) {
+  double words = 0;
+  for (std::size_t i = 0; i < problem.data.arrays.size(); ++i) {
+    const Array& array = problem.data.arrays[i];
+    words += static_cast<double>(array.dense.size() + array.codes.size() + (2 * array.missing.holes.size()));
+    if (array.sparse)
+      words += 2 * static_cast<double>(array.sparse->offsets.size() + array.sparse->values.size());
+    if (array.streamed && with_streamed)
+      words += array.streamed->is_sparse ? 2 * static_cast<double>(array.streamed->non_zeros)
+                                         : problem.model.graph->volume(Axes(problem.model.inputs[i].axes));
+  }
+  return 4 * words;
+}
+
 void set_axis_sizes(Model& model, const Dataset& data) {
   require(std::ssize(data.labels) == model.axis_count, "a data set has labels for each of its model's axes");
   Graph& graph = *model.graph;

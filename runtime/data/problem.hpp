@@ -58,6 +58,7 @@ struct Problem {
   Model model;  ///< with its axis sizes set
   Dataset data;
   std::vector<InputReport> inputs;
+  double read_seconds = 0;
 };
 
 /// What has been read, for binding the same files to several models.
@@ -69,6 +70,9 @@ Problem load_problem(Sources sources, Settings settings, const Inputs& options, 
 
 /// Shows a newcomer how each input was understood. Every line ends in a newline.
 std::string describe_inputs(const std::vector<InputReport>& inputs);
+
+/// Of the entries that are in memory, and perhaps of those that are streamed.
+double data_bytes(const Problem& problem, bool with_streamed);
 
 /// Gives a freshly elaborated model the axis sizes of `data`, as when a saved fit is opened.
 void set_axis_sizes(Model& model, const Dataset& data);

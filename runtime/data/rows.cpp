@@ -96,6 +96,12 @@ void put_rows(std::span<const float> block, std::int64_t length, std::int64_t sk
   }
 }
 
+std::vector<std::int64_t> first_rows(std::int64_t count) {
+  std::vector<std::int64_t> rows(count);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
 std::vector<std::int64_t> sizes_of(const Graph& graph, const std::vector<Axis>& axes) {
   std::vector<std::int64_t> sizes;
   sizes.reserve(axes.size());
@@ -112,9 +118,7 @@ Dataset in_memory(const Model& model, const Dataset& data) {
   for (std::size_t i = 0; i < data.arrays.size(); ++i) {
     if (!data.arrays[i].streamed) continue;
     const std::vector<std::int64_t> shape = sizes_of(*model.graph, model.inputs[i].axes);
-    std::vector<std::int64_t> rows(shape[0]);
-    std::iota(rows.begin(), rows.end(), 0);
-    whole.arrays[i] = take_rows(data.arrays[i], shape, 0, rows);
+    share(whole.arrays[i] = take_rows(data.arrays[i], shape, 0, first_rows(shape[0])));
   }
   return whole;
 }

@@ -13,6 +13,9 @@ namespace famc {
 
 using RowList = std::span<const std::int64_t>;
 
+/// 0, 1, 2, ...
+std::vector<std::int64_t> first_rows(std::int64_t count);
+
 /// The entries of a row-major array at `rows` of its axis number `side`.
 std::vector<float> take_rows(std::span<const float> entries, const std::vector<std::int64_t>& shape,
                              std::size_t side, RowList rows);

@@ -7,6 +7,7 @@
 #include "compiler/graph/print.hpp"
 #include "runtime/engine/objective/choose_device.hpp"
 #include "runtime/infer/fit.hpp"
+#include "runtime/infer/steps.hpp"
 
 namespace famc {
 namespace {
@@ -41,7 +42,7 @@ std::string describe(const Model& model, const Term& term) {
   return text;
 }
 
-std::string in_words(const Model& model, const TrainingPlan& plan) {
+std::string in_words(const Model& model, const Plan& plan) {
   std::string text;
   for (const Term& term : plan.terms) text += describe(model, term);
   const Cost& cost = plan.step_cost;
@@ -57,18 +58,17 @@ std::string in_words(const Model& model, const TrainingPlan& plan) {
 std::string explain(Model& model, const Dataset& data, const FitOptions& options, Stage stage) {
   FitOptions on_cpu = options;
   on_cpu.device = DeviceChoice::Cpu;
-  TrainingPlan plan(model, data, on_cpu);
-  lower_for_device(plan, *model.graph, on_cpu);
+  Plan plan(model, data, {on_cpu, [&](Plan& own) { StepRule(own, options); }});
+  lower_for_device(plan, on_cpu);
   if (stage == Stage::Words) return in_words(model, plan);
   if (stage == Stage::Kernels) return kernel::print(plan.programs[0]);
   if (stage == Stage::Llvm) return print_llvm(plan.programs[0]);
   if (stage == Stage::Cuda)
-    return print_cuda(
-        lower_with_setup(*model.graph, {plan.update.outputs}, cuda_target(h100_shared_bytes))[0]);
+    return print_cuda(lower_with_setup(*model.graph, {plan.lists[0]}, cuda_target(h100_shared_bytes))[0]);
   std::vector<std::pair<std::string, Node>> roots;
-  roots.reserve(plan.terms.size() + plan.update.outputs.size());
+  roots.reserve(plan.terms.size() + plan.lists[0].size());
   for (const Term& term : plan.terms) roots.emplace_back(term.name, term.value);
-  for (const kernel::Output& output : plan.update.outputs)
+  for (const kernel::Output& output : plan.lists[0])
     roots.emplace_back(tensor_of(output.target).name, output.value);
   return print_graph(roots);
 }

@@ -3,21 +3,18 @@
 #include <fmt/format.h>
 
 #include <bit>
-#include <chrono>
 #include <cmath>
 #include <memory>
+#include <utility>
 
-#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/engine/objective/objective.hpp"
-#include "runtime/infer/held.hpp"
 #include "runtime/infer/observed_checks.hpp"
 #include "runtime/infer/pace.hpp"
 #include "runtime/infer/position.hpp"
 #include "runtime/infer/ridges.hpp"
 #include "runtime/infer/starts/block_starts.hpp"
 #include "runtime/infer/starts/starts.hpp"
-#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -40,6 +37,8 @@ constexpr std::int64_t most_starting_steps = 2000;
 /// A start whose objective overflows is tried again this often, each time with guides 20 times as narrow.
 constexpr int most_narrowings = 10;
 constexpr float narrowing = 3;
+/// With more entries of latents than this, a search on the host would outlast the fit.
+constexpr double most_searched = 2000;
 /// Only a location that grows without bound gets this far.
 constexpr float runaway = 1e20F;
 
@@ -77,7 +76,7 @@ class Optimisation {
     while (fit_.status != Status::Interrupted) {
       if (fit_.status == Status::Diverged && at_.pilot_groups < at_.groups && given_.empty()) {
         begin_without_pilot();
-      } else if (at_.stage != stage::all) {
+      } else if (at_.phase != Phase::All) {
         finish_stage();
       } else {
         break;
@@ -87,9 +86,9 @@ class Optimisation {
 
     if (fit_.status != Status::Diverged) fit_.failure.clear();
     // Passes over many samples would keep an interrupted fit from being saved in time.
-    if (at_.stage == stage::all && (!blocking_ || fit_.status != Status::Interrupted)) {
+    if (at_.phase == Phase::All && (!objective_->blocking || fit_.status != Status::Interrupted)) {
       const Stopwatch watch(&fit_.elbo_seconds);
-      std::tie(fit_.elbo, fit_.elbo_se) = trainer_->elbo();
+      std::tie(fit_.elbo, fit_.elbo_se) = objective_->elbo();
     }
     Fit result = snapshot(fit_.status != Status::Converged);
     flag_runaways(result);
@@ -97,56 +96,46 @@ class Optimisation {
   }
 
  private:
-  void notify(const std::string& line) const {
-    if (hooks_.notice && !line.empty()) hooks_.notice(line);
-  }
-
   void compile() {
     const Stopwatch watch(&fit_.compile_seconds);
-    const bool is_first = !trainer_;
-    trainer_.reset();
-    auto whole = std::make_unique<TrainingPlan>(model_, data_, options_, at_.unexpanded == 0);
-    checkpoint_bytes_ = checkpoint_bytes(*whole);
-    if (!blocking_) blocking_ = choose_blocking(model_, data_, options_, *whole, at_);
-    if (blocking_) {
-      compile_in_blocks(*blocking_, *whole, is_first);
-    } else {
-      trainer_ = std::make_unique<Trainer>(std::move(whole), options_);
-    }
-    pace_ = choose_pace(model_, trainer_->plan().step_cost.time);
+    const bool is_first = !objective_;
+    objective_.reset();
+    std::optional<Blocking> kept;
+    if (at_.groups > 0) kept = {.partition = {.groups = at_.groups}, .pilot_groups = at_.pilot_groups};
+    double latents = 0;
+    for (const Variable& variable : model_.variables) latents += model_.graph->volume(Axes(variable.axes));
+    const auto add_lists = [&](Plan& plan) {
+      rule_ = {plan, options_};
+      if (latents <= most_searched && !options_.steps && !uses_adam(options_)) slopes_ = Slopes(plan);
+    };
+    objective_.emplace(model_, data_, Recipe{options_, add_lists, !at_.is_unexpanded, given_.empty()}, kept);
+    pace_ = choose_pace(model_, objective_->plan().step_cost.time);
     if (!given_.empty()) pace_.tolerance *= moving_share(model_, given_);
-    fit_.device = trainer_->plan().device;
-    notify(trainer_->plan().device_notice);
+    fit_.device = objective_->plan().device;
+    if (const std::optional<Blocking>& blocking = objective_->blocking) {
+      at_.groups = blocking->partition.groups;
+      fit_.batch = blocking->has_minibatches ? blocking->partition.group_size() : 0;
+      fit_.block = blocking->partition.length;
+      fit_.ranks = team::size();
+      fit_.exchanged =
+          team::size() > 1 ? (fit_.batch > 0 ? at_.groups : 1) * objective_->blocks()->bytes_of_totals(0) : 0;
+      if (is_first) notify(describe(*blocking, model_, objective_->blocks()->bytes_on_disk()));
+    }
+    notify(objective_->plan().device_notice);
   }
 
-  void compile_in_blocks(Blocking& blocking, const TrainingPlan& whole, bool is_first) {
-    if (!excerpts_) excerpts_ = std::make_unique<Excerpts>(model_, data_);
-    trainer_ = std::make_unique<Trainer>(*excerpts_, blocking, whole, options_, at_.unexpanded == 0);
-    const Partition& partition = blocking.partition;
-    at_.groups = static_cast<double>(partition.groups);
-    at_.start_rows = static_cast<double>(blocking.start_rows);
-    fit_.batch = blocking.has_minibatches ? partition.group_size() : 0;
-    fit_.block = partition.length;
-    fit_.ranks = team::size();
-    const std::int64_t moves = blocking.has_minibatches ? partition.groups : 1;
-    fit_.exchanged = team::size() > 1 ? moves * trainer_->blocks()->bytes_of_totals(0) : 0;
-    if (is_first) notify(describe(blocking, model_, trainer_->blocks()->bytes_on_disk()));
+  void use_groups(std::int64_t count) {
+    if (objective_->blocking) objective_->blocks()->use_groups(0, count);
   }
 
-  void use_groups(double count) {
-    if (blocking_) trainer_->blocks()->use_groups(0, static_cast<std::int64_t>(count));
-  }
-  void use_groups_of_stage() { use_groups(at_.stage == stage::pilot ? at_.pilot_groups : at_.groups); }
-
-  /// For the leader to hold every sample's guides, and perhaps their state.
-  void make_room() {
-    if (blocking_ && team::leads()) trainer_->blocks()->make_room(checkpoint_bytes_);
-  }
+  void use_groups_of_stage() { use_groups(at_.phase == Phase::Pilot ? at_.pilot_groups : at_.groups); }
 
   /// The groups that are not in use keep the same state, so that it is whole when their turn comes.
   void start_from(const Posterior& posterior) {
     use_groups(at_.groups);
-    trainer_->start_from(posterior);
+    objective_->move_to(posterior);
+    rule_.remember(*objective_);
+    rule_.undo(*objective_);
     use_groups_of_stage();
   }
 
@@ -160,17 +149,17 @@ class Optimisation {
   }
 
   /// True if other attempts would start elsewhere.
-  bool begin(double attempt) {
+  bool begin(int attempt) {
     const Stopwatch watch(&fit_.start_seconds);
-    make_room();
-    Start start = blocking_
-                      ? start_in_blocks(model_, data_, *excerpts_, *blocking_, static_cast<int>(attempt))
-                      : make_start(model_, data_, options_.seed, static_cast<int>(attempt));
-    if (blocking_) at_.pilot_groups = static_cast<double>(blocking_->pilot_groups);
-    at_.stage = at_.pilot_groups < at_.groups && given_.empty() ? stage::pilot : stage::all;
-    if (at_.stage == stage::pilot && attempt == 0 && at_.trial == 0)
+    objective_->make_room();
+    Start start = objective_->blocking
+                      ? start_in_blocks(model_, data_, objective_->excerpts(), *objective_->blocking, attempt)
+                      : make_start(model_, data_, options_.seed, attempt);
+    if (objective_->blocking) at_.pilot_groups = objective_->blocking->pilot_groups;
+    at_.phase = at_.pilot_groups < at_.groups && given_.empty() ? Phase::Pilot : Phase::All;
+    if (at_.phase == Phase::Pilot && attempt == 0 && at_.trial == 0)
       notify(fmt::format("The fit starts from a pilot fit to {:.2g}% of them.",
-                         100 * at_.pilot_groups / at_.groups));
+                         100.0 * at_.pilot_groups / at_.groups));
     for (int i = 0; i < std::ssize(given_); ++i) {
       if (given_[i][Location].empty()) continue;
       start.posterior[i] = given_[i];
@@ -178,13 +167,13 @@ class Optimisation {
     }
     held_.assign(start.informed.begin(), start.informed.end());
     start_from(start.posterior);
-    Measurement first = trainer_->measure();
+    Measurement first = objective_->measure();
     for (int i = 0; i < most_narrowings && !first.failure.empty() && given_.empty(); ++i) {
       for (GuideValues& guide : start.posterior) {
         for (float& log_scale : guide[LogScale]) log_scale -= narrowing;
       }
       start_from(start.posterior);
-      first = trainer_->measure();
+      first = objective_->measure();
     }
     set_out_from(first);
     return start.is_one_of_many;
@@ -193,7 +182,7 @@ class Optimisation {
   /// A part of the samples may leave a latent without bound that all of them would hold.
   void begin_without_pilot() {
     notify("The fit that began with a pilot diverged, so it starts again without one.");
-    if (blocking_) blocking_->pilot_groups = blocking_->partition.groups;
+    if (objective_->blocking) objective_->blocking->pilot_groups = objective_->blocking->partition.groups;
     begin(at_.best_trial);
   }
 
@@ -208,7 +197,7 @@ class Optimisation {
   }
 
   void finish_trial() {
-    const double objective = fit_.status == Status::Diverged ? NAN : trainer_->mean_objective();
+    const double objective = fit_.status == Status::Diverged ? NAN : objective_->mean();
     if (objective > at_.best_objective) {
       at_.best_objective = objective;
       at_.best_trial = at_.trial;
@@ -219,25 +208,28 @@ class Optimisation {
   /// The shared latents keep what their steps have learnt, which holds for all the samples as for a few.
   void finish_stage() {
     const Stopwatch watch(&fit_.start_seconds);
-    const auto is_local = [&](const Variable& one) { return Axes(one.axes).has(excerpts_->samples()); };
-    const bool places = at_.stage == stage::pilot && std::ranges::any_of(model_.variables, is_local);
-    at_.stage = places ? stage::placing : stage::all;
+    const auto is_local = [&](const Variable& one) {
+      return Axes(one.axes).has(objective_->excerpts().samples());
+    };
+    const bool places = at_.phase == Phase::Pilot && std::ranges::any_of(model_.variables, is_local);
+    at_.phase = places ? Phase::Placing : Phase::All;
     use_groups_of_stage();
     held_.clear();
-    if (places && blocking_) {
-      make_room();
-      Posterior posterior = trainer_->posterior();
-      const std::vector<std::int64_t> rows = blocking_->partition.rows_in(blocking_->pilot_groups);
-      if (team::leads()) spread_to_all(model_, excerpts_->take(posterior, rows), rows, posterior);
-      trainer_->move_to(posterior);
+    if (places && objective_->blocking) {
+      objective_->make_room();
+      Posterior posterior = objective_->posterior();
+      const std::vector<std::int64_t> rows =
+          objective_->blocking->partition.rows_in(objective_->blocking->pilot_groups);
+      if (team::leads()) spread_to_all(model_, objective_->excerpts().take(posterior, rows), rows, posterior);
+      objective_->move_to(posterior);
     }
-    trainer_->remember();
-    set_out_from(trainer_->measure());
+    rule_.remember(*objective_);
+    set_out_from(objective_->measure());
   }
 
   double cuts_to_finish() const {
-    if (at_.stage == stage::placing) return 1;
-    if (at_.trial < at_.trials || at_.stage == stage::pilot) return trial_cuts;
+    if (at_.phase == Phase::Placing) return 1;
+    if (at_.trial < at_.trials || at_.phase == Phase::Pilot) return trial_cuts;
     return options_.steps ? INFINITY : pace_.cuts;
   }
 
@@ -245,39 +237,35 @@ class Optimisation {
     // A checkpoint must not take its status from an earlier start or stage.
     fit_.status = Status::Interrupted;
     const std::int64_t last =
-        at_.stage == stage::all ? options_.steps.value_or(options_.max_steps) : most_starting_steps;
+        at_.phase == Phase::All ? options_.steps.value_or(options_.max_steps) : most_starting_steps;
     const auto asks = [](const std::function<bool()>& hook) { return team::any(hook && hook()); };
     while (true) {
       if (at_.setbacks > most_setbacks) return Status::Diverged;
       if (at_.cuts >= cuts_to_finish()) return Status::Converged;
       if (fit_.steps >= last) return end(Status::MaxSteps);
-      if (asks(hooks_.should_stop)) return end(Status::Interrupted);
+      if (asks(hooks_.should_stop) || asks(context().is_cancelled)) return end(Status::Interrupted);
       if (asks(hooks_.wants_checkpoint)) checkpoint();
       step();
-      const double window = at_.stage == stage::placing ? placing_window : pace_.window_after(at_.reviewed);
+      const double window = at_.phase == Phase::Placing ? placing_window : pace_.window_after(at_.reviewed);
       if (steps_since_review() >= window) review();
     }
   }
 
-  double& seconds_of_stage() { return at_.stage == stage::all ? fit_.optimise_seconds : fit_.start_seconds; }
+  double& seconds_of_stage() { return at_.phase == Phase::All ? fit_.optimise_seconds : fit_.start_seconds; }
   double steps_since_review() const { return static_cast<double>(fit_.steps) - at_.reviewed; }
-  double rate() const { return rate_after(std::min(at_.cuts, pace_.cuts), at_.setbacks); }
+  double rate() const { return rate_after(std::min<double>(at_.cuts, pace_.cuts), at_.setbacks); }
 
   void step() {
     const Stopwatch watch(&seconds_of_stage());
     const bool holds = fit_.steps < held_steps || !given_.empty();
-    const auto age = static_cast<std::int64_t>(++at_.age);
-    if (at_.stage == stage::placing) {
-      trainer_->place(fit_.steps, rate(), age);
-    } else {
-      trainer_->step(fit_.steps, rate(), age, holds ? held_ : std::vector<float>());
-    }
+    rule_.take(*objective_, {fit_.steps, rate(), ++at_.age, holds ? held_ : std::vector<int>(),
+                             at_.phase == Phase::Placing});
     ++fit_.steps;
   }
 
   Measurement measure() {
     const Stopwatch watch(&seconds_of_stage());
-    return trainer_->measure();
+    return objective_->measure();
   }
 
   /// Keeps the last window's steps or undoes them, and cuts the rate if they gained too little.
@@ -285,16 +273,17 @@ class Optimisation {
     const Measurement now = measure();
     const double gain = now.value - at_.objective;
     const double least_gain =
-        (at_.stage == stage::placing ? placing_laxity : 1) * pace_.tolerance * steps_since_review();
-    at_.reviewed = static_cast<double>(fit_.steps);
+        (at_.phase == Phase::Placing ? placing_laxity : 1) * pace_.tolerance * steps_since_review();
+    at_.reviewed = fit_.steps;
     const bool fails = !now.failure.empty() || gain < -pace_.collapse - 10 * now.rounding;
     if (fails) {
       fit_.failure = now.failure.empty() ? "the objective, which keeps falling" : now.failure;
-      trainer_->undo();
+      rule_.undo(*objective_);
       at_.age = 0;
       ++at_.setbacks;
     }
-    if (trainer_->expands() && (!now.failure.empty() || now.cancelled > most_cancelled * pace_.entries)) {
+    if (std::ranges::any_of(objective_->plan().terms, &Term::expanded) &&
+        (!now.failure.empty() || now.cancelled > most_cancelled * pace_.entries)) {
       stop_expanding();
       return;
     }
@@ -303,14 +292,17 @@ class Optimisation {
     at_.objective = now.value;
     // Ridges are sought whenever progress stalls, and at ever longer intervals in case it only crawls.
     const bool seeks =
-        !trainer_->plan().slopes.empty() && (gain < least_gain || std::has_single_bit(fit_.trace.size()));
-    const double leap = seeks ? follow_ridges(*trainer_, given_.empty() ? std::vector<float>() : held_,
-                                              least_gain + now.rounding)
-                              : 0;
-    if (leap > 0) at_.objective = trainer_->measure().value;
-    trainer_->remember();
+        !slopes_.leaves.empty() && (gain < least_gain || std::has_single_bit(fit_.trace.size()));
+    const double leap =
+        seeks ? follow_ridges(*objective_, rule_, slopes_, given_.empty() ? std::vector<int>() : held_,
+                              least_gain + now.rounding)
+              : 0;
+    if (leap > 0) at_.objective = objective_->measure().value;
+    rule_.remember(*objective_);
     fit_.trace.push_back({fit_.steps, at_.objective, rate()});
-    if (hooks_.progress && at_.stage == stage::all) hooks_.progress(fit_.trace.back());
+    if (hooks_.progress && at_.phase == Phase::All) hooks_.progress(fit_.trace.back());
+    report_progress({fmt::format("{}step {}  ELBO {:.7g}",
+                                 at_.phase == Phase::All ? "" : "starting: ", fit_.steps, at_.objective)});
     // A small leap may only have taken out the jitter of the steps.
     if (gain < least_gain && leap < pace_.collapse + 10 * now.rounding) {
       ++at_.cuts;
@@ -320,9 +312,9 @@ class Optimisation {
   }
 
   void stop_expanding() {
-    make_room();
-    const Posterior posterior = trainer_->posterior();
-    at_.unexpanded = 1;
+    objective_->make_room();
+    const Posterior posterior = objective_->posterior();
+    at_.is_unexpanded = true;
     at_.age = 0;
     compile();
     start_from(posterior);
@@ -333,47 +325,49 @@ class Optimisation {
   Status end(Status status) {
     if (measure().failure.empty()) return status;
     review();
-    return status == Status::MaxSteps && !trainer_->measure().failure.empty() ? Status::Diverged : status;
+    return status == Status::MaxSteps && !objective_->measure().failure.empty() ? Status::Diverged : status;
   }
 
   /// A checkpoint never replaces a finite one by one that is not.
   void checkpoint() {
-    if (trainer_->measure().failure.empty()) hooks_.checkpoint(snapshot(true));
+    if (objective_->measure().failure.empty()) hooks_.checkpoint(snapshot(true));
   }
 
   Fit snapshot(bool with_state) {
-    make_room();
+    objective_->make_room();
     Fit copy = fit_;
-    copy.posterior = trainer_->posterior();
+    copy.posterior = objective_->posterior();
     if (!with_state) return copy;
-    std::vector<std::vector<float>> state = trainer_->state();
-    for (std::size_t i = 0; i < state.size(); ++i) copy.state_arrays[state_key(i)] = std::move(state[i]);
-    copy.state_arrays["held"] = held_;
-    for (const auto& [name, field] : position_fields) copy.state_numbers[name] = at_.*field;
+    const std::vector<Node>& state = objective_->plan().state;
+    for (std::size_t i = 0; i < state.size(); ++i)
+      copy.state_arrays[state_key(i)] = objective_->device().download(state[i]);
+    copy.state_arrays["held"].assign(held_.begin(), held_.end());
+    at_.for_each(
+        [&](const char* name, auto field) { copy.state_numbers[name] = static_cast<double>(field); });
     return copy;
   }
 
   void resume(Fit previous) {
-    if (team::any(team::leads() && !previous.state_arrays.contains("held")))
+    if (team::any(team::leads() && !previous.state_numbers.contains("phase")))
       throw UserError("this fit was made by another optimiser, so it cannot be resumed");
-    for (const auto& [name, field] : position_fields) at_.*field = previous.state_numbers[name];
-    held_ = previous.state_arrays["held"];
-    std::vector<std::vector<float>> state;
-    while (previous.state_arrays.contains(state_key(state.size())))
-      state.push_back(std::move(previous.state_arrays.at(state_key(state.size()))));
+    at_.for_each([&]<class Field>(const char* name, Field& field) {
+      field = static_cast<Field>(previous.state_numbers[name]);
+    });
+    held_.assign(previous.state_arrays["held"].begin(), previous.state_arrays["held"].end());
     fit_.trace = previous.trace;
     fit_.failure = previous.failure;
     at_ = team::from_leader(at_);
     fit_.steps = team::from_leader(previous.steps);
-    state.resize(team::from_leader(state.size()));
     team::share(fit_.trace);
     team::share(held_);
-    // A fit that was made in one piece has one group.
-    at_.groups = std::max(at_.groups, 1.0);
-    at_.pilot_groups = std::max(at_.pilot_groups, 1.0);
     compile();
+    // A fit that was made in one piece has one group.
+    at_.pilot_groups = at_.pilot_groups > 0 ? at_.pilot_groups : at_.groups;
     previous.posterior.resize(model_.variables.size());
-    trainer_->restore(previous.posterior, state);
+    objective_->move_to(previous.posterior);
+    const std::vector<Node>& state = objective_->plan().state;
+    for (std::size_t i = 0; i < state.size(); ++i)
+      objective_->device().upload(state[i], std::exchange(previous.state_arrays[state_key(i)], {}));
     use_groups_of_stage();
   }
 
@@ -382,25 +376,31 @@ class Optimisation {
   const FitOptions& options_;
   const FitHooks& hooks_;
   Posterior given_;  ///< of the variables that never move
-  std::optional<Blocking> blocking_;
-  std::unique_ptr<Excerpts> excerpts_;
-  std::unique_ptr<Trainer> trainer_;
-  std::int64_t checkpoint_bytes_ = 0;
+  std::optional<Objective> objective_;
+  StepRule rule_;
+  Slopes slopes_;
   Pace pace_;
   Position at_;
-  std::vector<float> held_;
+  std::vector<int> held_;
   Fit fit_{.elbo = NAN, .elbo_se = NAN};
 };
 
 }  // namespace
 
-Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks,
-        std::optional<Fit> resume) {
+Fit optimise(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks,
+             std::optional<Fit> resume) {
   return Optimisation(model, data, options, hooks).run(std::move(resume));
 }
 
-Fit fit_the_rest(Model& model, const Dataset& data, const FitOptions& options, const Posterior& held) {
+Fit optimise_the_rest(Model& model, const Dataset& data, const FitOptions& options, const Posterior& held) {
   return Optimisation(model, data, options, {}, held).run({});
+}
+
+double require_memory(Model model, const Dataset& data, FitOptions options) {
+  // A GPU's memory is checked when it is chosen. The host must have room all the same, for the summaries.
+  options.device = DeviceChoice::Cpu;
+  Plan whole(model, data, {options, [&](Plan& plan) { StepRule(plan, options); }});
+  return require_memory(data, whole, choose_blocking(model, data, options, whole).has_value());
 }
 
 }  // namespace famc

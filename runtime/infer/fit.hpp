@@ -9,25 +9,10 @@
 
 #include "compiler/model/model.hpp"
 #include "runtime/data/dataset.hpp"
-#include "runtime/engine/device/choice.hpp"
 #include "runtime/engine/device/posterior.hpp"
+#include "runtime/engine/objective/options.hpp"
 
 namespace famc {
-
-/// What is left unset, famc chooses.
-struct FitOptions {
-  std::uint64_t seed = 0;
-  std::optional<std::int64_t> steps;  ///< one start, exactly this many steps
-  std::int64_t max_steps = 20000;
-  std::optional<int> starts;
-  std::optional<double> rate;
-  std::optional<double> beta1;
-  std::optional<double> beta2;
-  std::optional<double> clip;  ///< the largest norm of one variable's gradient
-  double kl_weight = 1;
-  std::optional<std::int64_t> batch;  ///< the most samples behind one move of the latents that they share
-  DeviceChoice device = DeviceChoice::Auto;
-};
 
 enum class Status : std::uint8_t { Converged, MaxSteps, Diverged, Interrupted };
 
@@ -63,21 +48,21 @@ struct Fit {
 /// Each may be empty. They are called every few steps, so they should be quick.
 struct FitHooks {
   std::function<void(const TracePoint&)> progress;
-  std::function<bool()> should_stop;
+  std::function<bool()> should_stop;  ///< as if the context were cancelled
   std::function<bool()> wants_checkpoint;
-  std::function<void(const Fit&)> checkpoint;
-  std::function<void(const std::string&)> notice;  ///< a line for the user
+  std::function<void(Fit)> checkpoint;
 };
 
 /// Compiles the model for its data and optimises it, from `resume` if there is one.
-/// It runs on as many threads as OpenMP is set to; the result does not depend on their number.
 /// The ranks of a team fit together. Only the leader needs a whole `resume`, and only its result is whole.
-Fit fit(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks = {},
-        std::optional<Fit> resume = {});
+Fit optimise(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks = {},
+             std::optional<Fit> resume = {});
 
-/// The bytes that `fit` needs beyond the data set itself. It takes the samples in blocks if that makes it
-/// fit.
-std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options);
+/// The same for only those variables whose guides are empty in `held`. The others stay as they are there.
+Fit optimise_the_rest(Model& model, const Dataset& data, const FitOptions& options, const Posterior& held);
+
+/// The bytes that a fit needs beyond the data set itself; a UserError if they are not to be had.
+double require_memory(Model model, const Dataset& data, FitOptions options);
 
 enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm, Cuda };
 

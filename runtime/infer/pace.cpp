@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "runtime/engine/objective/objective.hpp"
+
 namespace famc {
 namespace {
 
@@ -15,13 +17,6 @@ constexpr double starts_budget = 3e7;
 constexpr double most_starts = 8;
 
 }  // namespace
-
-double observed_entries(const Model& model) {
-  double entries = 0;
-  for (const Observation& observation : model.observations)
-    entries += model.graph->volume(Axes(observation.axes));
-  return entries;
-}
 
 Pace choose_pace(const Model& model, double step_cost) {
   Pace pace;

@@ -19,9 +19,6 @@ struct Pace {
   double window_after(double steps) const { return std::max(window, steps / 8); }
 };
 
-/// Missing ones included.
-double observed_entries(const Model& model);
-
 /// Cheap steps buy more patience and more starts. `step_cost` is `Cost::time`.
 Pace choose_pace(const Model& model, double step_cost);
 

@@ -6,6 +6,8 @@
 #include <ranges>
 #include <valarray>
 
+#include "runtime/system/team.hpp"
+
 namespace famc {
 namespace {
 
@@ -34,18 +36,23 @@ struct Probe {
 
 class Search {
  public:
-  Search(Trainer& trainer, const std::vector<float>& held)
-      : trainer_(trainer),
-        origin_(trainer.posterior()),
-        draws_(trainer.draws()
-                   ? static_cast<int>(std::clamp(probe_budget / trainer.plan().step_cost.time, 2.0, 12.0))
+  Search(Objective& objective, const StepRule& rule, const Slopes& slopes, const std::vector<int>& held)
+      : objective_(objective),
+        slopes_(slopes),
+        origin_(objective.posterior()),
+        draws_(objective.plan().draws()
+                   ? static_cast<int>(std::clamp(probe_budget / objective.plan().step_cost.time, 2.0, 12.0))
                    : 1) {
-    const std::vector<std::vector<float>> gains = trainer.point_variances();
     for (std::size_t i = 0; i < origin_.size(); ++i) {
-      const bool moves = std::ranges::find(held, static_cast<float>(i)) == held.end();
+      const bool moves = std::ranges::find(held, static_cast<int>(i)) == held.end();
+      for (std::vector<float>& part : origin_[i]) team::share(part);
+      const auto gain = rule.gains.find(objective.plan().guides[i][Location]);
+      std::vector<float> gains = gain == rule.gains.end() ? std::vector(origin_[i][Location].size(), 0.01F)
+                                                          : objective.device().download(gain->second);
+      team::share(gains);
       for (std::size_t j = 0; j < origin_[i][Location].size(); ++j) {
         const double unit =
-            origin_[i][LogScale].empty() ? std::sqrt(gains[i][j]) : std::exp(origin_[i][LogScale][j]);
+            origin_[i][LogScale].empty() ? std::sqrt(gains[j]) : std::exp(origin_[i][LogScale][j]);
         units_.push_back(moves ? unit : 0);
       }
     }
@@ -74,13 +81,13 @@ class Search {
         ++next;
       }
     }
-    trainer_.move_to(moved);
+    objective_.move_to(moved);
   }
 
  private:
   Probe probe(const Vector& position) {
     go_to(position);
-    const auto [height, slope] = trainer_.height_and_slope(draws_);
+    const auto [height, slope] = slopes_.read(objective_, draws_);
     return {position, height, Vector(slope.data(), slope.size()) * Vector(units_.data(), units_.size())};
   }
 
@@ -119,7 +126,8 @@ class Search {
     return {};
   }
 
-  Trainer& trainer_;
+  Objective& objective_;
+  const Slopes& slopes_;
   Posterior origin_;
   int draws_;
   std::vector<double> units_;
@@ -128,13 +136,42 @@ class Search {
 
 }  // namespace
 
-double follow_ridges(Trainer& trainer, const std::vector<float>& held, double least_gain) {
-  const double before = trainer.mean_objective(confirming_draws);
-  Search search(trainer, held);
+Slopes::Slopes(Plan& plan) {
+  Outputs outputs;
+  for (std::size_t i = 0; i < plan.model.variables.size(); ++i) {
+    leaves.push_back(plan.model.graph->add_tensor({"slope", Role::Data, plan.model.variables[i].axes}));
+    outputs.push_back({leaves.back(), plan.gradients.at(plan.guides[i][Location])});
+  }
+  list = plan.add(outputs);
+}
+
+std::pair<Measurement, std::vector<double>> Slopes::read(Objective& objective, int draws) const {
+  constexpr std::int64_t first_draw = -100000;
+  Measurement height;
+  std::vector<double> slope;
+  for (int i = 0; i < draws; ++i) {
+    const Measurement one = objective.measure(first_draw - i);
+    height.value += one.value / draws;
+    height.rounding += one.rounding / draws;
+    objective.run(list, first_draw - i);
+    std::size_t next = 0;
+    for (const Node leaf : leaves) {
+      for (const double entry : objective.device().download(leaf))
+        (i == 0 ? slope.emplace_back() : slope[next++]) += entry / draws;
+    }
+  }
+  team::share(slope);
+  return {height, slope};
+}
+
+double follow_ridges(Objective& objective, const StepRule& rule, const Slopes& slopes,
+                     const std::vector<int>& held, double least_gain) {
+  const double before = objective.mean(confirming_draws);
+  Search search(objective, rule, slopes, held);
   const Vector best = search.run();
   search.go_to(best);
-  const double gain = trainer.mean_objective(confirming_draws) - before;
-  if (gain > least_gain + (trainer.draws() ? chance_gain : 0)) return gain;
+  const double gain = objective.mean(confirming_draws) - before;
+  if (gain > least_gain + (objective.plan().draws() ? chance_gain : 0)) return gain;
   search.go_to(0.0 * best);
   return 0;
 }

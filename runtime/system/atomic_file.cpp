@@ -40,9 +40,14 @@ void replace_file(const fs::path& path, const std::function<void(const fs::path&
 }
 
 void replace_text(const fs::path& path, std::string_view text) {
+  replace_text(path, [&](const auto& append) { append(text); });
+}
+
+void replace_text(const fs::path& path,
+                  const std::function<void(const std::function<void(std::string_view)>&)>& write) {
   replace_file(path, [&](const fs::path& partial) {
     std::ofstream file(partial, std::ios::binary);
-    file << text;
+    write([&](std::string_view text) { file << text; });
     file.close();
     if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
   });

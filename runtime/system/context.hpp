@@ -59,6 +59,14 @@ Context context_with(Field Context::* field, Value value) {
 void notify(const std::string& text);
 void report_progress(const Progress& progress);
 
+struct Cancelled : std::runtime_error {
+  Cancelled() : std::runtime_error("interrupted") {}
+};
+
+inline void throw_if_cancelled() {
+  if (context().is_cancelled && context().is_cancelled()) throw Cancelled();
+}
+
 class Stopwatch {
  public:
   /// Adds its time to `total`, if there is one, when it ends.

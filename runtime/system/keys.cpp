@@ -13,11 +13,15 @@ std::uint64_t mix_keys(std::uint64_t a, std::uint64_t b) {
   return x ^ (x >> 31U);
 }
 
+std::uint64_t hash_bytes(std::span<const std::byte> bytes) {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
 std::vector<std::uint64_t> label_keys(const std::vector<std::string>& labels, std::int64_t size) {
   std::vector<std::uint64_t> keys(size);
   std::unordered_map<std::uint64_t, std::uint64_t> repeats(size);
   for (std::int64_t at = 0; at < size; ++at) {
-    const std::uint64_t key = at < std::ssize(labels) ? std::hash<std::string>()(labels[at]) : 0;
+    const std::uint64_t key = at < std::ssize(labels) ? hash_of(labels[at]) : 0;
     keys[at] = mix_keys(key, repeats[key]++);
   }
   return keys;

@@ -11,7 +11,7 @@ enum class Work : std::uint8_t {
   Hold = 1,
   Summarise = 4,  ///< the input and its results, each also in the kernels' layout
   Fit = 3,        ///< data that are held, and their two layouts for the kernels
-  Decompose = 8,  ///< transformed and centred copies, beside a fit that is ready to run
+  Decompose = 4,  ///< transformed and centred copies
   Pass = 16,      ///< one run of rows of many
   Block = 32,     ///< as read and as laid out, with its successor and its temporaries
 };

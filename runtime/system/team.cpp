@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <mpi.h>
 
-#include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>

@@ -4,7 +4,7 @@
 
 #include "compiler/batching/samples.hpp"
 #include "runtime/engine/objective/choose_device.hpp"
-#include "runtime/engine/objective/objective.hpp"
+#include "runtime/infer/ridges.hpp"
 #include "tests/unit/support/random_models.hpp"
 #include "tests/unit/support/worst_error.hpp"
 
@@ -14,37 +14,51 @@ namespace {
 /// The rows fill no whole number of blocks or groups.
 constexpr Shape shape{.rows = 151, .columns = 29, .factors = 2, .groups = 3};
 
-/// One model with the same guides in two trainers.
+struct Trainer {
+  Trainer(RandomModel& made, const FitOptions& options, const std::optional<Blocking>& blocking)
+      : objective(made.model, made.data,
+                  {options,
+                   [&](Plan& plan) {
+                     rule = {plan, options};
+                     slopes = Slopes(plan);
+                   }},
+                  blocking) {}
+
+  auto height_and_slope() { return slopes.read(objective, 1); }
+  void step(std::int64_t draw) { rule.take(objective, {.draw = draw, .age = draw + 1}); }
+
+  StepRule rule;
+  Slopes slopes;
+  Objective objective;
+};
+
+/// One model with the same guides, in blocks and in one piece.
 struct Twins {
-  Twins(unsigned seed, std::int64_t groups)
-      : made(random_model(seed, shape)), excerpts(made.model, made.data) {
-    auto plan = std::make_unique<TrainingPlan>(made.model, made.data, options);
-    randomise_guides(seed, made, plan->guides);
-    const auto values = [&](Node leaf) {
-      return leaf ? std::vector<float>(made.values[leaf->tensor].begin(), made.values[leaf->tensor].end())
-                  : std::vector<float>();
-    };
+  Twins(unsigned seed, std::int64_t groups) : made(random_model(seed, shape)) {
+    const Guides guides(made.model);
+    randomise_guides(seed, made, guides);
     for (std::size_t i = 0; i < made.model.variables.size(); ++i) {
-      const GuideLeaves& guide = plan->guides[i];
-      start.push_back({values(guide[Location]), values(guide[LogScale]), values(guide[GateLogit])});
+      GuideValues& guide = start.emplace_back();
+      for (const Part part : parts_of(made.model.variables[i])) {
+        const std::vector<double>& values = made.values[guides[i][part]->tensor];
+        guide[part].assign(values.begin(), values.end());
+      }
     }
-    blocking = {.partition = {.rows = shape.rows, .groups = groups, .seed = seed},
-                .has_minibatches = groups > 1};
-    blocking.partition.fit_blocks(64);
-    blocks = std::make_unique<Trainer>(excerpts, blocking, *plan, options, true);
-    lower_for_device(*plan, *made.model.graph, options);
-    whole = std::make_unique<Trainer>(std::move(plan), options);
-    blocks->start_from(start);
-    whole->start_from(start);
+    const Blocking blocking{.partition = {.groups = groups, .length = 64}, .pilot_groups = groups};
+    blocks = std::make_unique<Trainer>(
+        made, FitOptions{.seed = seed, .batch = (shape.rows + groups - 1) / groups}, blocking);
+    whole = std::make_unique<Trainer>(made, FitOptions{.seed = seed}, std::nullopt);
+    blocks->objective.move_to(start);
+    whole->objective.move_to(start);
   }
 
   bool is_local(std::size_t variable) const {
-    return Axes(made.model.variables[variable].axes).has(excerpts.samples());
+    return Axes(made.model.variables[variable].axes).has(sample_axis(made.model));
   }
 
   /// The objective, and its gradient by the shared latents' locations.
   std::vector<double> shared_gradient(Trainer& trainer) const {
-    const auto [height, slope] = trainer.height_and_slope(1);
+    const auto [height, slope] = trainer.height_and_slope();
     std::vector<double> shared{height.value / shape.rows};
     auto next = slope.begin();
     for (std::size_t i = 0; i < start.size(); next += std::ssize(start[i++][Location])) {
@@ -53,11 +67,8 @@ struct Twins {
     return shared;
   }
 
-  FitOptions options;
   RandomModel made;
-  Excerpts excerpts;
   Posterior start;
-  Blocking blocking;
   std::unique_ptr<Trainer> blocks;
   std::unique_ptr<Trainer> whole;
 };
@@ -66,13 +77,13 @@ TEST_CASE("blocks give the objective, the gradient and the step of one piece") {
   for (unsigned seed = 0; seed < 24; ++seed) {
     const Twins twins(seed, 1);
     INFO("seed ", seed, twins.made.text);
-    const auto [height, slope] = twins.blocks->height_and_slope(1);
-    const auto [whole_height, whole_slope] = twins.whole->height_and_slope(1);
+    const auto [height, slope] = twins.blocks->height_and_slope();
+    const auto [whole_height, whole_slope] = twins.whole->height_and_slope();
     CHECK(height.value == doctest::Approx(whole_height.value).epsilon(1e-5));
     CHECK(worst_error(slope, whole_slope) < 1e-4);
-    for (Trainer* trainer : {twins.blocks.get(), twins.whole.get()}) trainer->step(0, 1, 1, {});
-    const Posterior moved = twins.blocks->posterior();
-    const Posterior wanted = twins.whole->posterior();
+    for (Trainer* trainer : {twins.blocks.get(), twins.whole.get()}) trainer->step(0);
+    const Posterior moved = twins.blocks->objective.posterior();
+    const Posterior wanted = twins.whole->objective.posterior();
     for (std::size_t i = 0; i < moved.size(); ++i) {
       for (const auto part : {Location, LogScale, GateLogit}) {
         CHECK(worst_error(moved[i][part], wanted[i][part]) < 1e-3);
@@ -90,11 +101,11 @@ TEST_CASE("the mean minibatch gradient is the full gradient") {
     for (std::size_t i = 0; i < twins.start.size(); ++i) {
       if (twins.is_local(i)) std::ranges::fill(twins.start[i][LogScale], -15);
     }
-    for (Trainer* trainer : {twins.blocks.get(), twins.whole.get()}) trainer->start_from(twins.start);
+    for (Trainer* trainer : {twins.blocks.get(), twins.whole.get()}) trainer->objective.move_to(twins.start);
     const std::vector<double> full = twins.shared_gradient(*twins.whole);
     std::vector<double> mean(full.size());
     for (std::int64_t group = 0; group < groups; ++group) {
-      twins.blocks->blocks()->use_groups(group, group + 1);
+      twins.blocks->objective.blocks()->use_groups(group, group + 1);
       const std::vector<double> one = twins.shared_gradient(*twins.blocks);
       CHECK(worst_error(one, full) > 1e-4);
       for (std::size_t i = 0; i < one.size(); ++i) mean[i] += one[i] / groups;
@@ -106,18 +117,20 @@ TEST_CASE("the mean minibatch gradient is the full gradient") {
 TEST_CASE("a minibatch leaves the guides and the optimiser's state of other samples alone") {
   const Twins twins(7, 4);
   Trainer& trainer = *twins.blocks;
-  trainer.step(0, 1, 1, {});
+  trainer.step(0);
   const auto snapshot = [&] {
-    std::vector<std::vector<float>> arrays = trainer.state();
-    for (const GuideValues& guide : trainer.posterior())
+    std::vector<std::vector<float>> arrays;
+    for (const Node leaf : trainer.objective.plan().state)
+      arrays.push_back(trainer.objective.device().download(leaf));
+    for (const GuideValues& guide : trainer.objective.posterior())
       arrays.insert(arrays.end(), {guide[Location], guide[LogScale]});
     // The number of rows is prime, so no other array's size is a multiple of it.
     std::erase_if(arrays, [](const auto& array) { return array.empty() || array.size() % shape.rows != 0; });
     return arrays;
   };
   const std::vector<std::vector<float>> before = snapshot();
-  trainer.blocks()->use_groups(0, 1);
-  trainer.step(1, 1, 2, {});
+  trainer.objective.blocks()->use_groups(0, 1);
+  trainer.step(1);
   const std::vector<std::vector<float>> after = snapshot();
   std::set<std::int64_t> changed;
   for (std::size_t i = 0; i < before.size(); ++i) {
@@ -125,7 +138,7 @@ TEST_CASE("a minibatch leaves the guides and the optimiser's state of other samp
       if (before[i][at] != after[i][at]) changed.insert(at * shape.rows / std::ssize(before[i]));
     }
   }
-  CHECK(std::vector(changed.begin(), changed.end()) == twins.blocking.partition.rows_in(1));
+  CHECK(std::vector(changed.begin(), changed.end()) == trainer.objective.blocking->partition.rows_in(1));
 }
 
 TEST_CASE("every sample is in exactly one block, and groups differ in size by one at most") {

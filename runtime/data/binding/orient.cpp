@@ -8,6 +8,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bound.hpp"
+#include "runtime/system/keys.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {
@@ -51,7 +52,7 @@ std::vector<std::size_t> sorted_hashes(const Dimension& dimension, const std::st
   const std::string scope = dimension.numbered ? path + dimension.origin : "";
   std::vector<std::size_t> hashes;
   hashes.reserve(dimension.labels.size());
-  for (const std::string& label : dimension.labels) hashes.push_back(std::hash<std::string>{}(scope + label));
+  for (const std::string& label : dimension.labels) hashes.push_back(hash_of(scope + label));
   std::ranges::sort(hashes);
   return hashes;
 }

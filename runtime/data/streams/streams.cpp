@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "compiler/batching/samples.hpp"
+#include "runtime/data/rows.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
@@ -44,6 +45,47 @@ void for_each_run(const Array& matrix, std::int64_t rows, std::int64_t columns,
     Array run = matrix.streamed.value().source->read(list);
     visit(first, run);
   }
+}
+
+namespace {
+
+float least_of(std::span<const float> entries) {
+  float least = 1;
+  const float* end = entries.data() + entries.size();
+#pragma omp parallel for simd reduction(min : least) if (entries.size() > 65536)
+  for (const float* entry = entries.data(); entry < end; ++entry) least = *entry < least ? *entry : least;
+  return least;
+}
+
+}  // namespace
+
+Streamed facts_of(const Array& array) {
+  if (array.streamed) return *array.streamed;
+  if (!array.sparse) return {.least = least_of(array.dense)};
+  return {.is_sparse = true,
+          .non_zeros = std::ssize(array.sparse->values),
+          .least = std::min(least_of(array.sparse->values), 0.0F)};
+}
+
+Array stream_rows(const Array& matrix, const std::vector<std::int64_t>& shape, RowList rows) {
+  struct SomeRows : RowSource {
+    Array read(RowList wanted) const override {
+      std::vector<std::int64_t> places;
+      for (const std::int64_t row : wanted) places.push_back(rows[row]);
+      return take_rows(*matrix, shape, 0, places);
+    }
+    const Array* matrix;
+    std::vector<std::int64_t> shape;
+    std::vector<std::int64_t> rows;
+  };
+  const auto source = std::make_shared<SomeRows>();
+  std::tie(source->matrix, source->shape, source->rows) =
+      std::tuple(&matrix, shape, std::vector(rows.begin(), rows.end()));
+  Array taken = take_rows({.missing = matrix.missing}, shape, 0, rows);
+  Streamed& facts = taken.streamed.emplace(facts_of(matrix));
+  facts.source = source;
+  facts.non_zeros = facts.non_zeros * std::ssize(rows) / shape[0];
+  return taken;
 }
 
 void Tally::add(const Array& part, std::int64_t copies) {

@@ -29,6 +29,13 @@ std::int64_t run_length(const Array& matrix, std::int64_t rows, std::int64_t col
 void for_each_run(const Array& matrix, std::int64_t rows, std::int64_t columns,
                   const std::function<void(std::int64_t first, Array& run)>& visit);
 
+/// What a streamed array says of itself, of any array.
+Streamed facts_of(const Array& array);
+
+/// Some rows of a matrix, as one that is streamed from it. The matrix outlives the result.
+Array stream_rows(const Array& matrix, const std::vector<std::int64_t>& shape,
+                  std::span<const std::int64_t> rows);
+
 /// What a `Streamed` says of its entries, gathered from its parts.
 struct Tally {
   std::int64_t non_zeros = 0;

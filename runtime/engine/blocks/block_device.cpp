@@ -32,11 +32,9 @@ std::set<int> made_from_samples(const std::vector<kernel::Output>& hoisted, Axis
 }  // namespace
 
 BlockDevice::BlockDevice(const BlockModel& block, const BlockPrograms& lowered,
-                         std::shared_ptr<Processor> processor, const std::vector<Node>& spare,
-                         bool shares_downloads)
+                         std::shared_ptr<Processor> processor, const std::vector<Node>& spare)
     : BlockRunner(block, std::move(processor), made_from_samples(lowered.hoisted, block.samples)),
-      end_group_(block.partition.groups),
-      shares_downloads_(shares_downloads) {
+      end_group_(block.partition.groups) {
   for (int rank = 0; rank < (team::leads() ? team::size() : 1); ++rank)
     windows_.push_back(block.partition.windows_of(rank + team::rank()));
   // What changes gets the first columns, and so the first claim on memory: on disk it costs twice.
@@ -204,7 +202,6 @@ std::vector<float> BlockDevice::download(Node leaf) {
   for (int rank = 1; rank < std::ssize(windows_); ++rank) {
     for (const Window& window : windows_[rank]) put(window, team::from_bytes<float>(team::receive(rank)));
   }
-  if (shares_downloads_) team::share(entries);
   return entries;
 }
 

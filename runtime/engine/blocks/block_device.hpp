@@ -22,10 +22,9 @@ struct BlockPrograms {
 /// the samples.
 class BlockDevice : public BlockRunner {
  public:
-  /// `spare` are more leaves to keep, which no pass uses. `shares_downloads` gives every rank the whole
-  /// tensors.
+  /// `spare` are more leaves to keep, even if no pass uses them.
   BlockDevice(const BlockModel& block, const BlockPrograms& lowered, std::shared_ptr<Processor> processor,
-              const std::vector<Node>& spare, bool shares_downloads);
+              const std::vector<Node>& spare);
 
   /// From now on, passes take these groups and scale their totals up to all of them.
   void use_groups(std::int64_t first, std::int64_t end);
@@ -75,7 +74,6 @@ class BlockDevice : public BlockRunner {
   std::int64_t end_group_;
   std::int64_t working_bytes_ = 0;
   bool has_made_room_ = true;
-  bool shares_downloads_;
 };
 
 }  // namespace famc

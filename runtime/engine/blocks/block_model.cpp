@@ -15,10 +15,6 @@ constexpr double block_entries = 1 << 25;
 constexpr double fewest_rows = 64;
 constexpr double most_rows = 1 << 18;
 
-double entries_per_sample(const Graph& graph, const std::vector<Axis>& axes, Axis samples) {
-  return Axes(axes).has(samples) ? graph.volume(Axes(axes) - Axes{samples}) : 0;
-}
-
 }  // namespace
 
 BlockModel::BlockModel(const Excerpts& excerpts, const Partition& partition, std::vector<Node> others)
@@ -65,27 +61,6 @@ void BlockModel::put(Node leaf, std::span<const float> block, const Window& wind
   entries.resize(block.size() / partition.length * partition.rows);
   put_rows(block, partition.length, window.skipped, window.rows, whole_shape(leaf),
            side_of(*model.graph, tensor_of(leaf).axes, samples), entries);
-}
-
-double data_bytes_per_sample(const Model& model, const Dataset& data, Axis samples) {
-  const auto rows = static_cast<double>(model.graph->size(samples));
-  double bytes = 0;
-  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
-    const Array& array = data.arrays[i];
-    const double entries = entries_per_sample(*model.graph, model.inputs[i].axes, samples);
-    const bool is_sparse = array.streamed ? array.streamed->is_sparse : array.sparse.has_value();
-    const std::int64_t non_zeros = array.sparse     ? std::ssize(array.sparse->values)
-                                   : array.streamed ? array.streamed->non_zeros
-                                                    : 0;
-    if (entries == 0 || !model.inputs[i].used) continue;
-    bytes += is_sparse ? 8 * static_cast<double>(non_zeros + std::ssize(array.missing.holes)) / rows
-                       : entries * (array.missing.holes.empty() ? 4 : 8);
-  }
-  return bytes;
-}
-
-double bytes_per_sample(const Model& model, const Dataset& data, Axis samples) {
-  return 1 + data_bytes_per_sample(model, data, samples) + (guide_entries(model, {samples}) * sizeof(float));
 }
 
 std::int64_t longest_block(const Model& model, const Dataset& data, Axis samples, double more_bytes_each) {

@@ -44,8 +44,4 @@ class BlockModel {
 /// The length of block that suits the model's kernels, and leaves room in memory for a few at once.
 std::int64_t longest_block(const Model& model, const Dataset& data, Axis samples, double more_bytes_each = 0);
 
-/// About how many bytes of data each sample has; and of data and guides, which is never zero.
-double data_bytes_per_sample(const Model& model, const Dataset& data, Axis samples);
-double bytes_per_sample(const Model& model, const Dataset& data, Axis samples);
-
 }  // namespace famc

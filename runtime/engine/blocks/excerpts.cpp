@@ -1,10 +1,9 @@
 #include "runtime/engine/blocks/excerpts.hpp"
 
-#include <numeric>
-
 #include "compiler/batching/resize.hpp"
 #include "compiler/batching/samples.hpp"
-#include "runtime/engine/summaries/evaluate.hpp"
+#include "runtime/data/streams/streams.hpp"
+#include "runtime/system/memory.hpp"
 
 namespace famc {
 
@@ -12,17 +11,12 @@ std::size_t side_of(const Graph& graph, const std::vector<Axis>& axes, Axis samp
   return std::ranges::find(axes, samples, [&](Axis axis) { return graph.original(axis); }) - axes.begin();
 }
 
-Excerpts::Excerpts(Model& model, const Dataset& data, bool freezes_statistics)
-    : model_(model), data_(data), samples_(sample_axis(model)) {
-  if (freezes_statistics) {
-    frozen_ = sample_statistics(expressions_of(model, false), samples_);
-    std::erase_if(frozen_, [](Node node) { return node->op == Op::Size; });
-    std::vector<Request> requests;
-    requests.reserve(frozen_.size());
-    for (const Node node : frozen_) requests.push_back({node, node->axes.list()});
-    for (std::vector<float>& values : evaluate(model, data, {}, requests))
-      values_.push_back({.dense = std::move(values)});
-  }
+Excerpts::Excerpts(Model& model, const Dataset& data, std::vector<Node> frozen, std::vector<Array> values)
+    : model_(model),
+      data_(data),
+      samples_(sample_axis(model)),
+      frozen_(std::move(frozen)),
+      values_(std::move(values)) {
   frozen_.push_back(model.graph->position(samples_));
   std::vector<float>& positions = values_.emplace_back(std::vector<float>(rows())).dense.own();
   for (std::size_t row = 0; row < positions.size(); ++row) positions[row] = static_cast<float>(row);
@@ -44,11 +38,19 @@ Array Excerpts::take_array(std::size_t input, RowList rows) const {
   return take_rows(whole_array(input), sizes_of(*model_.graph, axes), side, rows);
 }
 
-Excerpt Excerpts::take(RowList rows) const {
+Excerpt Excerpts::take(RowList rows, bool may_stream) const {
   std::vector<Node> none;
   Excerpt excerpt{take_model(std::ssize(rows), none)};
-  for (std::size_t i = 0; i < excerpt.model.inputs.size(); ++i)
-    excerpt.data.arrays.push_back(take_array(i, rows));
+  const bool streams =
+      may_stream && data_bytes_per_sample(model_, data_, samples_) * static_cast<double>(rows.size()) >
+                        room_for(Work::Decompose);
+  for (std::size_t i = 0; i < excerpt.model.inputs.size(); ++i) {
+    const bool stays = streams && i < model_.inputs.size() && model_.inputs[i].used &&
+                       !obstacle_to_streaming(model_, model_.inputs[i]);
+    excerpt.data.arrays.push_back(
+        stays ? stream_rows(whole_array(i), sizes_of(*model_.graph, model_.inputs[i].axes), rows)
+              : take_array(i, rows));
+  }
   for (Axis axis = 0; axis < std::ssize(data_.labels); ++axis) {
     const std::vector<std::string>& all = data_.labels[axis];
     const bool is_cut = model_.graph->original(axis) == samples_ && !all.empty();
@@ -71,6 +73,31 @@ Posterior Excerpts::take(const Posterior& posterior, RowList rows) const {
     }
   }
   return taken;
+}
+
+double entries_per_sample(const Graph& graph, const std::vector<Axis>& axes, Axis samples) {
+  return Axes(axes).has(samples) ? graph.volume(Axes(axes) - Axes{samples}) : 0;
+}
+
+double data_bytes_per_sample(const Model& model, const Dataset& data, Axis samples) {
+  const auto rows = static_cast<double>(model.graph->size(samples));
+  double bytes = 0;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    const Array& array = data.arrays[i];
+    const double entries = entries_per_sample(*model.graph, model.inputs[i].axes, samples);
+    const bool is_sparse = array.streamed ? array.streamed->is_sparse : array.sparse.has_value();
+    const std::int64_t non_zeros = array.sparse     ? std::ssize(array.sparse->values)
+                                   : array.streamed ? array.streamed->non_zeros
+                                                    : 0;
+    if (entries == 0 || !model.inputs[i].used) continue;
+    bytes += is_sparse ? 8 * static_cast<double>(non_zeros + std::ssize(array.missing.holes)) / rows
+                       : entries * (array.missing.holes.empty() ? 4 : 8);
+  }
+  return bytes;
+}
+
+double bytes_per_sample(const Model& model, const Dataset& data, Axis samples) {
+  return 1 + data_bytes_per_sample(model, data, samples) + (guide_entries(model, {samples}) * sizeof(float));
 }
 
 }  // namespace famc

@@ -19,12 +19,13 @@ struct Excerpt {
 
 class Excerpts {
  public:
-  /// Measures the statistics, in passes over the data, unless they are to stay as sums over the excerpt. The
-  /// model's samples are not tied. It and the data outlive this.
-  Excerpts(Model& model, const Dataset& data, bool freezes_statistics = true);
+  /// The model's samples are not tied. It and the data outlive this. The `frozen` nodes become inputs with
+  /// these values; other sums over the samples stay sums over the excerpt.
+  Excerpts(Model& model, const Dataset& data, std::vector<Node> frozen = {}, std::vector<Array> values = {});
 
-  /// `rows` of the sample axis, which never decrease.
-  Excerpt take(RowList rows) const;
+  /// `rows` of the sample axis, which never decrease. With `may_stream`, matrices that there is little room
+  /// for are read from the whole when they are needed.
+  Excerpt take(RowList rows, bool may_stream = false) const;
   Posterior take(const Posterior& posterior, RowList rows) const;
 
   /// The model alone, with the sample axis `length` long. `others` are replaced by their copies in it.
@@ -46,5 +47,11 @@ class Excerpts {
 
 /// Where the samples are among `axes`; the number of axes if they are not.
 std::size_t side_of(const Graph& graph, const std::vector<Axis>& axes, Axis samples);
+
+/// Of an array over `axes`; zero unless it runs along the samples.
+double entries_per_sample(const Graph& graph, const std::vector<Axis>& axes, Axis samples);
+/// About how many bytes of data each sample has; and of data and guides, which is never zero.
+double data_bytes_per_sample(const Model& model, const Dataset& data, Axis samples);
+double bytes_per_sample(const Model& model, const Dataset& data, Axis samples);
 
 }  // namespace famc

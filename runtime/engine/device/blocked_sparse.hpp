@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "compiler/graph/graph.hpp"
 #include "compiler/kernel/ir.hpp"
 #include "runtime/data/dataset.hpp"

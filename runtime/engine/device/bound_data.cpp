@@ -4,29 +4,13 @@
 
 #include "compiler/batching/samples.hpp"
 #include "runtime/data/sparse_rows.hpp"
+#include "runtime/data/streams/streams.hpp"
 
 namespace famc {
 namespace {
 
 /// With more labels than this, a lookup is cheaper through a sparse indicator than a dense one.
 constexpr std::int64_t most_dense_labels = 32;
-
-float least_of(std::span<const float> entries) {
-  float least = 1;
-  const float* end = entries.data() + entries.size();
-#pragma omp parallel for simd reduction(min : least) if (entries.size() > 65536)
-  for (const float* entry = entries.data(); entry < end; ++entry) least = *entry < least ? *entry : least;
-  return least;
-}
-
-/// What a streamed array already says of itself.
-Streamed facts_of(const Array& array) {
-  if (array.streamed) return *array.streamed;
-  if (!array.sparse) return {.least = least_of(array.dense)};
-  return {.is_sparse = true,
-          .non_zeros = std::ssize(array.sparse->values),
-          .least = std::min(least_of(array.sparse->values), 0.0F)};
-}
 
 HostTensor list_holes(const Missing& missing, std::int64_t rows, std::int64_t columns, HostData& host) {
   SparseRows& holes = host.sparse.emplace_back(std::vector<std::int64_t>(rows + 1));
@@ -71,7 +55,7 @@ void BoundData::make(int tensor, const Array& array, HostData& host) const {
   host.tensors[tensor] = recipes_.at(tensor).second(array, host);
 }
 
-Node BoundData::add(Tensor tensor, Recipe recipe) {
+Node BoundData::add(Tensor tensor, Maker recipe) {
   const Node leaf = model_.graph->add_tensor(std::move(tensor));
   recipes_[leaf->tensor] = {input_, std::move(recipe)};
   return leaf;
@@ -92,7 +76,7 @@ Node BoundData::values(Tensor tensor, const Array& array) {
   });
 }
 
-Node BoundData::sparse_values(Tensor tensor, std::int64_t non_zeros, Recipe recipe) {
+Node BoundData::sparse_values(Tensor tensor, std::int64_t non_zeros, Maker recipe) {
   const Axes axes(tensor.axes);
   // Sparsity saves nothing beside a latent that is as large.
   if (std::ranges::any_of(model_.variables,
@@ -148,8 +132,8 @@ Node BoundData::mask(const Input& input, const Missing& missing, Node values) {
              return HostTensor{.dense = entries};
            });
   }
-  const Recipe holes = [rows = graph.size(input.axes[0]), columns = graph.size(input.axes[1])](
-                           const Array& part, HostData& host) {
+  const Maker holes = [rows = graph.size(input.axes[0]), columns = graph.size(input.axes[1])](
+                          const Array& part, HostData& host) {
     return list_holes(part.missing, rows, columns, host);
   };
   return seen * (1 - sparse_values({input.name + ":holes", Role::Seen, input.axes, values->tensor},

@@ -38,12 +38,12 @@ class BoundData : public HostData {
   std::map<Node, Node> leaves;
 
  private:
-  using Recipe = std::function<HostTensor(const Array&, HostData&)>;
+  using Maker = std::function<HostTensor(const Array&, HostData&)>;
 
-  Node add(Tensor tensor, Recipe recipe);
+  Node add(Tensor tensor, Maker recipe);
   double whole_volume(const Axes& axes) const;
   Node values(Tensor tensor, const Array& array);
-  Node sparse_values(Tensor tensor, std::int64_t non_zeros, Recipe recipe);
+  Node sparse_values(Tensor tensor, std::int64_t non_zeros, Maker recipe);
   Node labels(const Input& input);
   Node mask(const Input& input, const Missing& missing, Node values);
 
@@ -51,7 +51,7 @@ class BoundData : public HostData {
   Axis samples_;
   std::int64_t rows_;
   int input_ = 0;  ///< that is being bound
-  std::map<int, std::pair<int, Recipe>> recipes_;
+  std::map<int, std::pair<int, Maker>> recipes_;
 };
 
 }  // namespace famc

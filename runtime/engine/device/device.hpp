@@ -3,7 +3,6 @@
 // A processor, with the tensors of one graph in its memory. Code outside this folder
 // sees tensors only as row-major arrays that it uploads and downloads.
 
-#include <array>
 #include <map>
 #include <span>
 #include <vector>

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "compiler/kernel/layout.hpp"
@@ -25,30 +23,21 @@ constexpr std::int64_t pilot_rows = 16384;
 constexpr std::int64_t fewest_of_a_group = 10;
 /// More groups would leave each of many ranks with short blocks.
 constexpr std::int64_t most_groups = 64;
-/// Starting a fit, and summarising it, each make about so many copies of the data that they see.
-constexpr double passing_copies = 3;
-constexpr double fewest_start_rows = 256;
-/// The leader makes the start alone.
-constexpr double most_start_rows = 1 << 18;
 /// Whatever its size, a fit in blocks needs this much for the compiler and for the blocks in use.
-constexpr std::int64_t least_working_bytes = 96 << 20;
+constexpr double least_working_bytes = 96 << 20;
 constexpr double shared_copies = 8;
 
-std::int64_t as_bytes(double floats) {
-  return static_cast<std::int64_t>(std::min(floats * sizeof(float), 1e18));
-}
-
-double entries_in(const std::vector<Node>& leaves) {
+double bytes_of(const std::vector<Node>& leaves) {
   double entries = 0;
   for (const Node leaf : leaves) entries += leaf.graph().volume(leaf->axes);
-  return entries;
+  return entries * sizeof(float);
 }
 
-/// Of a plan that is lowered for the host. Its state is also copied out to be saved, beside the guides that a
-/// failed step returns to.
-std::int64_t whole_bytes(const Graph& graph, const TrainingPlan& whole) {
-  return Device::bytes_needed(graph, whole.programs) + checkpoint_bytes(whole) +
-         as_bytes(entries_in(whole.update.parameters));
+/// On the host, for a plan that is lowered. Its state is also copied out to be saved.
+double whole_bytes(const Plan& whole) {
+  if (whole.device != "cpu") return checkpoint_bytes(whole);
+  return static_cast<double>(Device::bytes_needed(*whole.model.graph, whole.programs)) +
+         checkpoint_bytes(whole) + bytes_of(whole.parameters);
 }
 
 /// Whether a small pilot would have enough samples of each label that they are grouped by.
@@ -72,10 +61,10 @@ bool wants_pilot(const Model& model, const Dataset& data, const FitOptions& opti
 
 /// What a fit in blocks holds, however short they are. The shared latents have their state, a total of each
 /// gradient in both precisions, and what kernels make of them.
-std::int64_t least_block_bytes(const TrainingPlan& whole, Axis samples) {
-  std::vector<Node> shared = whole.update.parameters;
+double least_block_bytes(const Plan& whole, Axis samples) {
+  std::vector<Node> shared = whole.parameters;
   std::erase_if(shared, [&](Node leaf) { return leaf->axes.has(samples); });
-  return least_working_bytes + as_bytes(shared_copies * entries_in(shared)) +
+  return least_working_bytes + (shared_copies * bytes_of(shared)) +
          (team::leads() ? checkpoint_bytes(whole) : 0);
 }
 
@@ -85,45 +74,43 @@ std::optional<std::string> obstacle_to_blocks(const Model& model) {
   return find_tie(model, samples);
 }
 
-Blocking plan_blocks(const Model& model, const Dataset& data, const FitOptions& options, const Position& at,
-                     std::string reason) {
+Blocking plan_blocks(const Model& model, const Dataset& data, const FitOptions& options,
+                     const std::optional<Blocking>& kept, std::string reason) {
   const Axis samples = sample_axis(model);
   const std::int64_t rows = model.graph->size(samples);
-  const double bytes = bytes_per_sample(model, data, samples);
-  const double affordable = static_cast<double>(available_memory().bytes) / 2 / (1 + passing_copies) / bytes;
-  const double rounded =
-      std::exp2(std::floor(std::log2(std::clamp(affordable, fewest_start_rows, most_start_rows))));
-  const std::int64_t start_rows = team::from_leader(std::min(rows, static_cast<std::int64_t>(rounded)));
-  const bool is_small = start_rows < rows ? pilot_sees_all_groups(model, data, samples)
-                                          : wants_pilot(model, data, options, samples);
-  const std::int64_t piloted = is_small ? std::min(pilot_rows, start_rows) : start_rows;
-
+  const std::int64_t piloted = wants_pilot(model, data, options, samples) ? pilot_rows : rows;
   Blocking blocking{.partition = {.rows = rows, .seed = options.seed},
-                    .start_rows = start_rows,
                     .has_minibatches = options.batch.value_or(rows) < rows,
                     .reason = std::move(reason)};
   std::int64_t& groups = blocking.partition.groups;
   groups = blocking.has_minibatches ? ceil_div(rows, options.batch.value_or(rows))
                                     : std::min(ceil_div(rows, piloted), most_groups);
   if (blocking.has_minibatches) blocking.pilot_groups = ceil_div(groups * piloted, rows);
-  if (at.groups > 0) {
-    groups = static_cast<std::int64_t>(at.groups);
-    blocking.pilot_groups = static_cast<std::int64_t>(at.pilot_groups);
-  }
-  if (at.start_rows > 0) blocking.start_rows = static_cast<std::int64_t>(at.start_rows);
-  blocking.partition.fit_blocks(longest_block(model, data, samples));
+  if (kept) std::tie(groups, blocking.pilot_groups) = std::pair(kept->partition.groups, kept->pilot_groups);
+  blocking.partition.fit_blocks(std::min(longest_block(model, data, samples),
+                                         kept && kept->partition.length > 0 ? kept->partition.length : rows));
   return blocking;
+}
+
+std::string describe_largest(const Model& model) {
+  const Graph& graph = *model.graph;
+  const auto largest = std::ranges::max_element(
+      model.variables, {}, [&](const Variable& variable) { return graph.volume(Axes(variable.axes)); });
+  if (largest == model.variables.end()) return "";
+  std::string sizes;
+  for (const Axis axis : largest->axes) {
+    sizes += fmt::format("{}{} {}", sizes.empty() ? "" : " x ", graph.size(axis), graph.axes[axis].name);
+  }
+  return sizes.empty() ? "" : fmt::format("\n  its largest variable is '{}', with {}", largest->name, sizes);
 }
 
 }  // namespace
 
-std::int64_t checkpoint_bytes(const TrainingPlan& whole) {
-  return as_bytes((2 * entries_in(whole.update.parameters)) + entries_in(whole.update.memory));
-}
+double checkpoint_bytes(const Plan& whole) { return bytes_of(whole.parameters) + bytes_of(whole.state); }
 
 std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const FitOptions& options,
-                                        TrainingPlan& whole, const Position& at) {
-  Graph& graph = *model.graph;
+                                        Plan& whole, const std::optional<Blocking>& kept) {
+  const Graph& graph = *model.graph;
   const std::optional<std::string> obstacle = obstacle_to_blocks(model);
   const Axis samples = sample_axis(model);
   const std::int64_t rows = samples == no_axis ? 1 : graph.size(samples);
@@ -135,26 +122,25 @@ std::optional<Blocking> choose_blocking(Model& model, const Dataset& data, const
   if (team::size() > rows)
     throw UserError(fmt::format("{} ranks cannot share {}", team::size(), counted(rows, "sample")));
   if (obstacle) {
-    lower_for_device(whole, graph, options);
+    lower_for_device(whole, options);
     return std::nullopt;
   }
 
   const auto blocks = [&](std::string reason) {
-    return plan_blocks(model, data, options, at, std::move(reason));
+    return plan_blocks(model, data, options, kept, std::move(reason));
   };
-  if (asks || at.start_rows > 0) return blocks("");
+  if (asks || kept) return blocks("");
   if (team::size() > 1) return blocks(fmt::format("There are {} ranks", team::size()));
   if (is_streamed(data)) return blocks("The data are streamed");
   if (wants_pilot(model, data, options, samples) && !wants_gpu(whole, options))
     return blocks("The samples are many");
-  if (!lower_for_device(whole, graph, options, true))
+  if (!lower_for_device(whole, options, true))
     return blocks("The GPU's memory is too small for all the samples");
-  const double passing =
-      passing_copies * data_bytes_per_sample(model, data, samples) * static_cast<double>(rows);
+  const double needed =
+      whole_bytes(whole) +
+      (static_cast<int>(Work::Fit) * data_bytes_per_sample(model, data, samples) * static_cast<double>(rows));
+  if (needed <= std::max(room_for(Work::Hold), least_block_bytes(whole, samples))) return std::nullopt;
   const MemoryLimit limit = available_memory();
-  const std::int64_t held = whole.device == "cpu" ? whole_bytes(graph, whole) : checkpoint_bytes(whole);
-  const std::int64_t needed = held + static_cast<std::int64_t>(passing);
-  if (needed <= std::max(limit.bytes, least_block_bytes(whole, samples))) return std::nullopt;
   return blocks(fmt::format("All the samples at once would take {}, and {} leaves {}", format_bytes(needed),
                             limit.source, format_bytes(limit.bytes)));
 }
@@ -175,18 +161,30 @@ std::string describe(const Blocking& blocking, const Model& model, std::int64_t 
                      format_bytes(bytes_on_disk), scratch_folder().string(), available_memory().source);
 }
 
-std::int64_t estimate_memory(Model& model, const Dataset& data, const FitOptions& options) {
-  TrainingPlan whole(model, data, options);
-  const bool in_blocks = choose_blocking(model, data, options, whole).has_value();
-  if (!in_blocks) return whole_bytes(*model.graph, whole);
-  // Blocks use what memory there is, up to two layouts of the data and the state.
-  const Axis samples = sample_axis(model);
-  const double layouts =
-      2 * data_bytes_per_sample(model, data, samples) * static_cast<double>(model.graph->size(samples));
-  const std::int64_t least = least_block_bytes(whole, samples);
-  const std::int64_t most =
-      least + ((static_cast<std::int64_t>(layouts) + checkpoint_bytes(whole)) / team::size());
-  return std::clamp(available_memory().bytes / 10 * 9, least, most);
+double require_memory(const Dataset& data, const Plan& whole, bool in_blocks) {
+  const Model& model = whole.model;
+  const double room = room_for(Work::Hold);
+  double needed = 0;
+  if (in_blocks) {
+    // Blocks use what memory there is, up to two layouts of the data and the state.
+    const Axis samples = sample_axis(model);
+    const double layouts =
+        2 * data_bytes_per_sample(model, data, samples) * static_cast<double>(model.graph->size(samples));
+    const double least = least_block_bytes(whole, samples);
+    needed = std::clamp(0.9 * room, least, least + ((layouts + checkpoint_bytes(whole)) / team::size()));
+  } else {
+    needed = whole_bytes(whole);
+  }
+  if (needed <= room) return needed;
+  const std::optional<std::string> obstacle = obstacle_to_blocks(model);
+  throw UserError(fmt::format(
+      "this fit needs about {} of memory beside its data, and {} leaves {}{}{}\n"
+      "  {}use fewer factors, features or samples, or ask for more memory",
+      format_bytes(needed), available_memory().source, format_bytes(room), describe_largest(model),
+      obstacle ? "\n  its samples cannot be taken in blocks: " + *obstacle : "",
+      room > 0
+          ? fmt::format("a problem {:.2g}% of this size would fit: ", std::min(99.0, 100 * room / needed))
+          : ""));
 }
 
 }  // namespace famc

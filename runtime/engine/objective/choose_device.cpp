@@ -15,47 +15,48 @@ constexpr std::int64_t typical_steps = 500;
 /// Of the GPU's free memory. The rest is for the code, and for the driver's rounding of each allocation.
 constexpr double usable_share = 0.9;
 
-bool lower_for_gpu(TrainingPlan& plan, Graph& graph, bool has_another_plan) {
+bool lower_for_gpu(Plan& plan, bool has_another_plan) {
+  Graph& graph = *plan.model.graph;
   const Gpu gpu = open_gpu();
   std::vector<kernel::Program> programs =
       lower_with_setup(graph, plan.lists, gpu.processor->target(), &plan.hoisted);
   auto bytes = static_cast<double>(Device::bytes_needed(graph, programs));
-  // The trainer keeps a copy to go back to.
-  for (const Node parameter : plan.update.parameters) bytes += graph.volume(parameter->axes) * sizeof(float);
+  // The optimiser keeps a copy to go back to.
+  for (const Node parameter : plan.parameters) bytes += graph.volume(parameter->axes) * sizeof(float);
   bytes /= usable_share;
   if (bytes > static_cast<double>(gpu.free_bytes)) {
     if (has_another_plan) return false;
-    throw CudaError(fmt::format("this fit needs about {} on the GPU, and {} has {} free",
-                                format_bytes(static_cast<std::int64_t>(bytes)), gpu.name,
-                                format_bytes(gpu.free_bytes)));
+    throw CudaError(fmt::format("this fit needs about {} on the GPU, and {} has {} free", format_bytes(bytes),
+                                gpu.name, format_bytes(gpu.free_bytes)));
   }
   plan.programs = std::move(programs);
   plan.processor = gpu.processor;
   plan.device = "cuda";
-  plan.device_notice = fmt::format("Running on the GPU, {}. For the CPU, give --device cpu.", gpu.name);
+  plan.device_notice =
+      fmt::format("Running on the GPU, {}. For the CPU, give {}.", gpu.name, option("device", "cpu"));
   return true;
 }
 
 }  // namespace
 
-bool wants_gpu(const TrainingPlan& plan, const FitOptions& options) {
+bool wants_gpu(const Plan& plan, const FitOptions& options) {
   const double work = plan.step_cost.time *
                       static_cast<double>(options.steps.value_or(std::min(typical_steps, options.max_steps)));
   return options.device == DeviceChoice::Cuda ||
          (options.device == DeviceChoice::Auto && work >= least_gpu_work && has_cuda_driver());
 }
 
-bool lower_for_device(TrainingPlan& plan, Graph& graph, const FitOptions& options, bool has_another_plan) {
+bool lower_for_device(Plan& plan, const FitOptions& options, bool has_another_plan) {
   if (wants_gpu(plan, options)) {
     try {
-      return lower_for_gpu(plan, graph, has_another_plan);
+      return lower_for_gpu(plan, has_another_plan);
     } catch (const CudaError& error) {
       if (options.device == DeviceChoice::Cuda)
-        throw UserError(fmt::format("--device cuda: {}", error.what()));
+        throw UserError(option("device", "cuda") + ": " + error.what());
       plan.device_notice = fmt::format("Running on the CPU, as the GPU cannot be used: {}", error.what());
     }
   }
-  plan.programs = lower_with_setup(graph, plan.lists, plan.processor->target(), &plan.hoisted);
+  plan.programs = lower_with_setup(*plan.model.graph, plan.lists, plan.processor->target(), &plan.hoisted);
   return true;
 }
 

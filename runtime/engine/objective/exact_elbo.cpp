@@ -9,8 +9,8 @@
 
 namespace famc {
 
-std::pair<double, double> interpret_elbo(const TrainingPlan& plan, const Posterior& posterior,
-                                         std::uint64_t seed, int draws) {
+std::pair<double, double> interpret_elbo(const Plan& plan, const Posterior& posterior, std::uint64_t seed,
+                                         int draws) {
   Graph& graph = plan.bound.terms.front().value.graph();
   Node total = graph.constant(0);
   for (const Term& term : plan.bound.terms) total = total + term.value;

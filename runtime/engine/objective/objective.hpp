@@ -1,7 +1,5 @@
 #pragma once
-
-#include <string>
-#include <vector>
+// One compiled objective: at any size, in blocks and on ranks, on either device.
 
 #include "runtime/engine/blocks/block_device.hpp"
 #include "runtime/engine/objective/blocking.hpp"
@@ -17,68 +15,54 @@ struct Measurement {
   std::string failure;
 };
 
-/// A model compiled for its data, with its guides and its optimiser's state on the device.
-class Trainer {
+/// The ranks of a team make the same calls. Only the leader's uploads count, and only its downloads are
+/// whole.
+class Objective {
  public:
-  /// For a plan that is lowered.
-  Trainer(std::unique_ptr<TrainingPlan> plan, const FitOptions& options);
-  /// In blocks, which are shortened if a GPU has no room for one. `whole` is the plan for all the samples.
-  Trainer(const Excerpts& excerpts, Blocking& blocking, const TrainingPlan& whole, const FitOptions& options,
-          bool may_expand_squares);
+  /// Takes the samples in blocks if that is asked for or needed, in the groups of `kept` if there is one.
+  /// A UserError if memory is too small either way.
+  Objective(Model& model, const Dataset& data, const Recipe& recipe,
+            const std::optional<Blocking>& kept = {});
 
-  const TrainingPlan& plan() const { return *plan_; }
+  const Plan& plan() const { return *plan_; }
+  Device& device() { return *device_; }
   /// Null unless the samples are in blocks.
   BlockDevice* blocks() { return blocks_; }
-  bool draws() const;
-  bool expands() const;
+  const Excerpts& excerpts() const { return excerpts_.value(); }
+  /// Runs one of the plan's lists. With the seed, `draw` decides its draws.
+  void run(std::size_t list, std::int64_t draw = 0);
 
-  /// Sets the guides, clears the optimiser's memory and remembers that state.
-  void start_from(const Posterior& posterior);
-  /// `held` lists variables that do not move.
-  void step(std::int64_t draw, double rate, std::int64_t age, const std::vector<float>& held);
-  /// The same in blocks, for the samples' own latents alone.
-  void place(std::int64_t draw, double rate, std::int64_t age);
-  /// What training climbs, always at the same draws, so that two values differ only by the progress made.
-  Measurement measure();
+  /// What training climbs, by default always at the same draws, so that two values differ only by progress.
+  Measurement measure(std::int64_t draw = -1) { return read(plan_->progress, draw, options_.kl_weight); }
   /// The same, averaged over many draws.
-  double mean_objective(int most_draws = 400) {
-    return average(plan_->progress, options_.kl_weight, most_draws).first;
-  }
-  /// The same at a few fixed draws, with its gradient by all the locations in a row.
-  std::pair<Measurement, std::vector<double>> height_and_slope(int draws);
+  double mean(int most_draws = 400) { return average(plan_->progress, options_.kl_weight, most_draws).first; }
   /// The plain ELBO and its standard error.
   std::pair<double, double> elbo();
 
-  void remember();
-  /// Returns to the guides that were last remembered, with the optimiser's memory cleared.
-  void undo();
-
   Posterior posterior();
   void move_to(const Posterior& posterior) { upload_posterior(*device_, plan_->guides, posterior); }
-  /// For each point estimate, what its steps have learnt in place of a variance.
-  std::vector<std::vector<float>> point_variances();
-  /// All the arrays that are not in the posterior.
-  std::vector<std::vector<float>> state();
-  void restore(const Posterior& posterior, const std::vector<std::vector<float>>& state);
+  /// For the leader to hold every sample's guides, and their state or `more` bytes.
+  void make_room(double more = 0);
+
+  std::optional<Blocking> blocking;
 
  private:
-  void add_remembered();
-  void set_pace(double rate, std::int64_t age, const std::vector<float>& held);
-  void run(std::size_t list, std::int64_t draw);
   std::pair<double, double> average(const Meter& meter, double kl_weight, double most);
   Measurement read(const Meter& meter, std::int64_t draw, double kl_weight);
 
-  const FitOptions& options_;
+  FitOptions options_;
+  double entries_;  ///< that are observed
+  double checkpoint_bytes_ = 0;
+  std::optional<Excerpts> excerpts_;
   std::unique_ptr<BlockModel> block_;
-  std::unique_ptr<TrainingPlan> plan_;
+  std::unique_ptr<Plan> plan_;
   std::unique_ptr<Device> device_;
   BlockDevice* blocks_ = nullptr;
-  bool has_minibatches_ = false;
-  double entries_ = 1;  ///< that are observed
   std::vector<Executable> programs_;
-  std::vector<Node> remembered_;
-  std::vector<Node> state_;
   double rounding_ = 0;  ///< of the last measurement
 };
+
+/// Missing ones included.
+double observed_entries(const Model& model);
 
 }  // namespace famc

@@ -1,16 +1,16 @@
 #pragma once
-
-#include <vector>
+// The ELBO of a model and its data as formulas, and the lists of outputs that are to be compiled from them.
 
 #include "compiler/algebra/cost.hpp"
 #include "compiler/batching/totals.hpp"
 #include "compiler/objective/elbo.hpp"
 #include "runtime/engine/blocks/block_model.hpp"
-#include "runtime/infer/update.hpp"
+#include "runtime/engine/device/programs.hpp"
+#include "runtime/engine/objective/options.hpp"
 
 namespace famc {
 
-/// A program that evaluates terms. It leaves their parts for the host to add in float64.
+/// A list that evaluates terms. It leaves their parts for the host to add in float64.
 struct Meter {
   struct Part {
     std::size_t term;
@@ -19,42 +19,58 @@ struct Meter {
   };
   std::vector<Term> terms;
   std::vector<Part> parts;
-  std::size_t program = 0;
+  std::size_t list = 0;
 };
 
-/// All that the compiler makes of a model and its data. `lower_for_device` adds the programs.
-struct TrainingPlan {
-  TrainingPlan(Model& model, const Dataset& dataset, const FitOptions& options,
-               bool may_expand_squares = true);
+struct Plan;
+
+struct Recipe {
+  FitOptions options;
+  /// Adds the lists that use the gradients. The first is the one that is run most, which is called a step.
+  std::function<void(Plan&)> add_lists;
+  bool may_expand_squares = true;
+  bool requires_memory = true;  ///< it is refused if the least that it needs is not to be had
+};
+
+struct Plan {
+  Plan(Model& model, const Dataset& dataset, const Recipe& recipe);
   /// For one block of the samples that `whole` was made for.
-  TrainingPlan(BlockModel& block, const TrainingPlan& whole, const FitOptions& options,
-               bool may_expand_squares, bool has_minibatches);
+  Plan(BlockModel& block, const Plan& whole, const Recipe& recipe, bool has_minibatches);
+
+  /// Returns its number.
+  std::size_t add(Outputs list);
+  Node add_setting(const char* name);
+  /// A leaf with the shape of another, which keeps its value between runs and starts at zero.
+  Node add_state(Node like, const char* name);
+  bool is_local(Node leaf) const { return weights && leaf->axes.covers(weights->axes); }
+  bool draws() const;
 
   Model& model;
   std::unique_ptr<const BoundData> own_data;  ///< null for a block
   const BoundData& data;
   Guides guides;
-  std::vector<Term> terms;  ///< as they are differentiated
-  Update update;
+  Node weights;                  ///< of a block's rows; null for a whole model
+  bool has_minibatches = false;  ///< the shared latents' gradients are those of some of the samples
+  std::vector<Term> terms;       ///< as they are differentiated
+  std::vector<Node> parameters;
+  std::map<Node, Node> gradients;  ///< by parameter
+  std::vector<Node> state;
   Meter bound;     ///< the plain ELBO
   Meter progress;  ///< with the observations' weights; the same as `bound` where there are none
-  /// For a model small enough to follow ridges: where the last program but one leaves each location's
-  /// gradient.
-  std::vector<Node> slopes;
   Cost step_cost;  ///< over all the samples
-  /// What the programs compute: the step, the meters and the slopes. For a block each is a pass, with two
-  /// lists.
+  /// For a block, each list has become a pass, and stands here as two.
   std::vector<Outputs> lists;
   std::vector<Pass> passes;
+
+  // `lower_for_device` fills in the rest.
   Outputs hoisted;
-  std::shared_ptr<Processor> processor = open_cpu();  ///< what the programs are made for
-  std::string device = "cpu";                         ///< for `Fit::device`
-  std::string device_notice;                          ///< for `FitHooks::notice`, unless it is empty
-  std::vector<kernel::Program> programs;              ///< the step first, and the work on data alone last
+  std::shared_ptr<Processor> processor = open_cpu();
+  std::string device = "cpu";
+  std::string device_notice;
+  std::vector<kernel::Program> programs;  ///< for each list, and then the work on data alone
 
  private:
-  void derive(const FitOptions& options, bool may_expand_squares, const Batching& batching,
-              bool follows_ridges);
+  void derive(const Recipe& recipe);
 };
 
 }  // namespace famc

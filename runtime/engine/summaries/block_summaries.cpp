@@ -33,7 +33,7 @@ std::vector<Request> for_block(const BlockModel& block, std::vector<Request> req
 BlockSummaries::BlockSummaries(Model& model, const Dataset& data, const Posterior& posterior,
                                const std::vector<Request>& requests)
     : posterior_(posterior),
-      excerpts_(model, data, false),
+      excerpts_(model, data),
       block_(make_block(excerpts_, model, data, requests)),
       formulas_(block_.model, block_.data.leaves, for_block(block_, requests)) {}
 
@@ -59,7 +59,7 @@ BlockSummaries::Summaries BlockSummaries::run(const Sink& sink) {
   for (const Outputs& list : lists) programs.push_back(kernel::lower(graph, list, host_target()));
   const std::vector<Executable> executables = runner_.load(programs);
   for_each_part(formulas_.guides, posterior_, [&](Node leaf, const std::vector<float>& entries) {
-    if (!runner_.is_per_block(leaf->tensor)) runner_.upload(leaf, entries);
+    if (!entries.empty() && !runner_.is_per_block(leaf->tensor)) runner_.upload(leaf, entries);
   });
 
   for (std::size_t i = 0; i < passes.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/graph/interpreter.hpp"
 #include "compiler/structure/structure.hpp"
 #include "runtime/data/rows.hpp"
@@ -128,6 +129,18 @@ std::vector<std::vector<float>> evaluate(Model& model, const Dataset& data, cons
   for (std::size_t index = 0; index < large.size(); ++index)
     results[places[index]] = std::move(compiled[index]);
   return results;
+}
+
+Excerpts excerpts_of(Model& model, const Dataset& data) {
+  std::vector<Node> frozen = sample_statistics(expressions_of(model, false), sample_axis(model));
+  std::erase_if(frozen, [](Node node) { return node->op == Op::Size; });
+  std::vector<Request> requests;
+  requests.reserve(frozen.size());
+  for (const Node node : frozen) requests.push_back({node, node->axes.list()});
+  std::vector<Array> arrays;
+  for (std::vector<float>& values : evaluate(model, data, {}, requests))
+    arrays.push_back({.dense = std::move(values)});
+  return {model, data, frozen, std::move(arrays)};
 }
 
 }  // namespace famc

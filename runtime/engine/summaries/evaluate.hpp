@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "runtime/engine/blocks/excerpts.hpp"
 #include "runtime/engine/summaries/summarise.hpp"
 
 namespace famc {
@@ -11,5 +12,9 @@ namespace famc {
 /// sooner done than compiling them.
 std::vector<std::vector<float>> evaluate(Model& model, const Dataset& data, const Posterior& locations,
                                          std::vector<Request> requests);
+
+/// Excerpts in which each statistic of the data over the samples has its whole value. It takes passes over
+/// them.
+Excerpts excerpts_of(Model& model, const Dataset& data);
 
 }  // namespace famc

@@ -10,22 +10,20 @@ namespace {
 
 using Summaries = BlockSummaries::Summaries;
 
-/// Work that would hold more than this, or more than this share of the free memory, is done in blocks.
-constexpr double most_bytes_at_once = 5e8;
-constexpr double most_share_at_once = 0.5;
-/// Less is never worth asking about the memory.
-constexpr double negligible_bytes = 1e7;
+/// Work on more than this is done in blocks, whatever the memory. Less than the second is never worth asking
+/// about.
+constexpr double most_bytes_at_once = 2.5e8;
+constexpr double negligible_bytes = 5e6;
 
 bool suits_blocks(const Model& model, const Dataset& data, const std::vector<Request>& requests) {
   const Axis samples = sample_axis(model);
   if (samples == no_axis) return false;
   const double each = bytes_per_sample(model, data, samples);
   const double bytes =
-      2 * (result_bytes(model, requests) + (each * static_cast<double>(model.graph->size(samples))));
+      result_bytes(model, requests) + (each * static_cast<double>(model.graph->size(samples)));
   if (!is_streamed(data)) {
     if (bytes < negligible_bytes) return false;
-    const double room = most_share_at_once * static_cast<double>(available_memory().bytes);
-    if (!team::any(bytes > std::min(most_bytes_at_once, room))) return false;
+    if (!team::any(bytes > std::min(most_bytes_at_once, room_for(Work::Summarise)))) return false;
   }
   return !find_tie(model, samples) && std::ranges::none_of(requests, [&](const Request& request) {
     const std::size_t side = side_of(*model.graph, request.axes, samples);
@@ -43,7 +41,9 @@ Summaries summarise_at_once(Model& model, const Dataset& data, const Posterior& 
   Device device(graph, bound.tensors);
   const std::vector<Executable> programs =
       load_with_setup(device, lower_with_setup(graph, {formulas.exact, formulas.sampled}));
-  upload_posterior(device, formulas.guides, posterior);
+  for_each_part(formulas.guides, posterior, [&](Node leaf, const auto& entries) {
+    if (!entries.empty()) device.upload(leaf, entries);
+  });
   device.run(programs[0]);
   formulas.average(device, programs[1], formulas.sampled);
   Summaries summaries;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
+#include <utility>
 
 namespace famc {
 namespace {
-
-using Holes = std::span<const std::int64_t>;
 
 /// With fewer features a row's total is mostly signal, and dividing by it would remove that.
 constexpr std::int64_t fewest_for_size_factors = 20;
@@ -23,77 +23,69 @@ void apply(const Transform& transform, std::int64_t row, std::span<float> values
   }
 }
 
-/// Fills the columns from `left` on. Both passes over a strip find it in the cache.
-void centre_strip(const Observed& observed, const Transform& transform, const std::vector<Holes>& holes,
-                  std::int64_t left, Centred& result) {
-  const std::int64_t width = std::min(strip_width, result.columns - left);
-  const auto strip = [&](std::int64_t i) { return result.dense.get() + (i * result.columns) + left; };
-  double* means = result.means.data() + left;
-  double* squares = result.squares.data() + left;
-  for (std::int64_t i = 0; i < std::ssize(result.rows); ++i) {
-    float* values = strip(i);
-    std::copy_n(observed.array->dense.data() + (result.rows[i] * result.columns) + left, width, values);
-    apply(transform, result.rows[i], {values, values + width});
-#pragma omp simd
-    for (std::int64_t j = 0; j < width; ++j) means[j] += values[j];
+/// The transformed rows, with zeros in the holes of a dense run, and room after each sparse row for its
+/// holes.
+CentredRun transform_run(const Observed& observed, RowList own, const Transform& transform, RowList rows) {
+  CentredRun run;
+  for (const std::int64_t row : own) run.holes.push_back(observed.holes(row));
+  const std::optional<SparseRows>& source = observed.array.sparse;
+  std::vector<std::int64_t>& offsets = run.sparse.offsets = {0};
+  const auto start = [&](std::int64_t row) { return source ? source->offsets[row] : row * observed.columns; };
+  for (std::size_t i = 0; i < own.size(); ++i)
+    offsets.push_back(offsets.back() + start(own[i] + 1) - start(own[i]) +
+                      (source ? std::ssize(run.holes[i]) : 0));
+  if (!source) run.dense = std::make_shared_for_overwrite<float[]>(offsets.back());
+  run.sparse.columns.own().resize(source ? offsets.back() : 0);
+  run.sparse.values.own().resize(source ? offsets.back() : 0);
+#pragma omp parallel for schedule(dynamic, 16)
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    const std::int64_t stored = start(own[i] + 1) - start(own[i]);
+    float* values = (source ? run.sparse.values.own().data() : run.dense.get()) + offsets[i];
+    if (source)
+      std::copy_n(source->columns.data() + start(own[i]), stored,
+                  run.sparse.columns.own().data() + offsets[i]);
+    std::copy_n((source ? source->values : observed.array.dense).data() + start(own[i]), stored, values);
+    apply(transform, rows[i], {values, values + stored});
   }
-  for (std::int64_t j = 0; j < width; ++j) means[j] /= std::max(result.counts[left + j], 1.0);
-  for (std::int64_t i = 0; i < std::ssize(result.rows); ++i) {
-    float* values = strip(i);
-#pragma omp simd
-    for (std::int64_t j = 0; j < width; ++j) values[j] = static_cast<float>(values[j] - means[j]);
-    const std::int64_t first = (result.rows[i] * result.columns) + left;
-    for (auto at = std::ranges::lower_bound(holes[i], first); at != holes[i].end() && *at < first + width;
-         ++at) {
-      values[*at - first] = 0;
-    }
-#pragma omp simd
-    for (std::int64_t j = 0; j < width; ++j) squares[j] += static_cast<double>(values[j]) * values[j];
-  }
+  return run;
 }
 
-/// Each row's holes follow its non-zeros: the products do not need columns in order.
-void centre_sparse(const SparseRows& source, const Transform& transform, const std::vector<Holes>& holes,
-                   Centred& result) {
-  SparseRows& sparse = result.sparse;
-  const std::int64_t rows = std::ssize(result.rows);
-  const auto stored = [&](std::int64_t i) {
-    return source.offsets[result.rows[i] + 1] - source.offsets[result.rows[i]];
-  };
-  sparse.offsets.assign(rows + 1, 0);
-  for (std::int64_t i = 0; i < rows; ++i)
-    sparse.offsets[i + 1] = sparse.offsets[i] + stored(i) + std::ssize(holes[i]);
-  sparse.columns.own().resize(sparse.offsets.back());
-  sparse.values.own().resize(sparse.offsets.back());
-#pragma omp parallel for schedule(dynamic, 64)
-  for (std::int64_t i = 0; i < rows; ++i) {
-    const std::int64_t from = source.offsets[result.rows[i]];
-    float* values = sparse.values.own().data() + sparse.offsets[i];
-    std::copy_n(source.columns.data() + from, stored(i), sparse.columns.own().data() + sparse.offsets[i]);
-    std::copy_n(source.values.data() + from, stored(i), values);
-    apply(transform, result.rows[i], {values, values + stored(i)});
-  }
-  for (std::size_t at = 0; at < sparse.values.size(); ++at) {
-    const double value = sparse.values[at];
-    result.means[sparse.columns[at]] += value;
-    result.squares[sparse.columns[at]] += value * value;
-  }
-  for (std::int64_t j = 0; j < result.columns; ++j) {
-    const double total = result.means[j];
-    result.means[j] = total / std::max(result.counts[j], 1.0);
-    result.squares[j] = std::max(result.squares[j] - (total * result.means[j]), 0.0);
-  }
-  for (std::int64_t i = 0; i < rows; ++i) {
-    std::int64_t at = sparse.offsets[i] + stored(i);
-    for (const std::int64_t hole : holes[i]) {
-      sparse.columns.own()[at] = static_cast<std::int32_t>(hole - (result.rows[i] * result.columns));
-      sparse.values.own()[at] = static_cast<float>(result.means[sparse.columns[at]]);
-      ++at;
+/// Calls `visit(column, entry)` on each entry that is stored, in the order of the rows for each column.
+template <class Visit>
+void for_each_entry(CentredRun& run, std::int64_t columns, Visit visit) {
+  std::vector<float>& values = run.sparse.values.own();
+  for (std::size_t at = 0; at < values.size(); ++at) visit(run.sparse.columns[at], values[at]);
+#pragma omp parallel for if (columns > strip_width)
+  for (std::int64_t left = 0; left < (run.dense ? columns : 0); left += strip_width) {
+    for (std::int64_t i = 0; i < std::ssize(run.holes); ++i) {
+      float* row = run.dense.get() + (i * columns);
+#pragma omp simd
+      for (std::int64_t j = left; j < std::min(left + strip_width, columns); ++j) visit(j, row[j]);
     }
   }
 }
 
-Strided dense_part(const Centred& a) { return {a.dense.get(), std::ssize(a.rows), a.columns, a.columns, 1}; }
+/// Each sparse row's holes follow its non-zeros: the products do not need columns in order.
+void subtract_means(CentredRun& run, const std::vector<double>& means) {
+  const std::int64_t columns = std::ssize(means);
+  if (run.dense)
+    for_each_entry(run, columns, [&](std::int64_t j, float& x) { x = static_cast<float>(x - means[j]); });
+  for (std::int64_t i = 0; i < std::ssize(run.holes); ++i) {
+    std::int64_t at = run.sparse.offsets[i + 1] - std::ssize(run.holes[i]);
+    for (const std::int64_t hole : run.holes[i]) {
+      if (run.dense) {
+        run.dense[(i * columns) + (hole % columns)] = 0;
+      } else {
+        run.sparse.columns.own()[at] = static_cast<std::int32_t>(hole % columns);
+        run.sparse.values.own()[at++] = static_cast<float>(means[hole % columns]);
+      }
+    }
+  }
+}
+
+Strided dense_part(const CentredRun& run, std::int64_t columns) {
+  return {run.dense.get(), std::ssize(run.holes), columns, columns, 1};
+}
 
 /// The sum of the rows of `a`, each times its weight.
 template <class Weight>
@@ -116,7 +108,7 @@ double unit_weight(std::int64_t /*row*/) { return 1; }
 
 }  // namespace
 
-Transform transform_for(const Observed& observed, Support support) {
+Transform transform_for(const ObservedRuns& observed, Support support) {
   if (support == Support::Positive) return {Transform::Kind::Log, {}};
   if (support != Support::Count) return {};
   Transform transform{Transform::Kind::LogCount, std::vector<float>(observed.rows, 1)};
@@ -131,43 +123,71 @@ Transform transform_for(const Observed& observed, Support support) {
   return transform;
 }
 
-Centred centre(const Observed& observed, const Transform& transform, std::vector<std::int64_t> rows) {
-  Centred result;
-  result.rows = std::move(rows);
-  result.columns = observed.columns;
-  result.means.resize(observed.columns);
-  result.squares.resize(observed.columns);
-  for (std::int64_t column = 0; column < observed.columns; ++column) {
-    result.counts.push_back(observed.is_present(1, column) ? static_cast<double>(result.rows.size()) : 0);
+Centred::Centred(std::shared_ptr<const ObservedRuns> observed, std::shared_ptr<const Transform> transform,
+                 std::vector<std::int64_t> own_rows)
+    : rows(std::move(own_rows)),
+      columns(observed->columns),
+      counts(columns),
+      means(columns),
+      squares(columns),
+      observed_(std::move(observed)),
+      transform_(std::move(transform)) {
+  bool is_sparse = false;
+  observed_->for_each(rows, [&](std::int64_t first, const Observed& part, RowList own) {
+    CentredRun run = transform_run(part, own, *transform_, RowList(rows).subspan(first));
+    for (std::int64_t j = 0; j < columns; ++j)
+      counts[j] += part.is_present(1, j) ? static_cast<double>(own.size()) : 0;
+    for (const std::int64_t hole : run.holes | std::views::join) --counts[hole % columns];
+    for_each_entry(run, columns, [&](std::int64_t j, double x) { means[j] += x; });
+    is_sparse = !run.dense;
+    if (is_sparse) for_each_entry(run, columns, [&](std::int64_t j, double x) { squares[j] += x * x; });
+    if (observed_->is_one_run()) whole_ = std::move(run);
+  });
+  for (std::int64_t j = 0; j < columns; ++j) {
+    const double total = std::exchange(means[j], means[j] / std::max(counts[j], 1.0));
+    if (is_sparse) squares[j] = std::max(squares[j] - (total * means[j]), 0.0);
   }
-  std::vector<Holes> holes;
-  for (const std::int64_t row : result.rows) {
-    holes.push_back(observed.holes(row));
-    for (const std::int64_t at : holes.back()) --result.counts[at - (row * observed.columns)];
-  }
-  if (const auto& sparse = observed.array->sparse) {
-    centre_sparse(*sparse, transform, holes, result);
-    return result;
-  }
-  result.dense = std::make_shared_for_overwrite<float[]>(result.rows.size() * observed.columns);
-#pragma omp parallel for if (observed.columns > strip_width)
-  for (std::int64_t left = 0; left < observed.columns; left += strip_width) {
-    centre_strip(observed, transform, holes, left, result);
-  }
-  return result;
+  if (whole_) subtract_means(*whole_, means);
+  if (is_sparse) return;
+  for_each([&](CentredRun run) {
+    for_each_entry(run, columns, [&](std::int64_t j, double x) { squares[j] += x * x; });
+  });
+}
+
+void Centred::for_each(const std::function<void(const CentredRun&)>& visit) const {
+  if (whole_) return visit(*whole_);
+  observed_->for_each(rows, [&](std::int64_t first, const Observed& part, RowList own) {
+    CentredRun run = transform_run(part, own, *transform_, RowList(rows).subspan(first));
+    run.first = first;
+    subtract_means(run, means);
+    visit(run);
+  });
 }
 
 Matrix multiply(const Centred& a, const Matrix& b) {
-  if (a.dense) return multiply(dense_part(a), b);
-  Matrix result = multiply(a.sparse, b);
-  subtract_from_rows(result, unit_weight, sum_rows(b, [&](std::int64_t column) { return a.means[column]; }));
+  Matrix result(0, b.columns);
+  a.for_each([&](const CentredRun& run) {
+    Matrix part = run.dense ? multiply(dense_part(run, a.columns), b) : multiply(run.sparse, b);
+    if (!run.dense)
+      subtract_from_rows(part, unit_weight,
+                         sum_rows(b, [&](std::int64_t column) { return a.means[column]; }));
+    result.rows += part.rows;
+    result.values.insert(result.values.end(), part.values.begin(), part.values.end());
+  });
   return result;
 }
 
 Matrix multiply_transposed(const Centred& a, const Matrix& b) {
-  if (a.dense) return multiply(transposed(dense_part(a)), b);
-  Matrix result = multiply_transposed(a.sparse, a.columns, b);
-  subtract_from_rows(result, [&](std::int64_t column) { return a.means[column]; }, sum_rows(b, unit_weight));
+  Matrix result(a.columns, b.columns);
+  a.for_each([&](const CentredRun& run) {
+    const Matrix own = select_rows(b, run.first, std::ssize(run.holes));
+    Matrix part = run.dense ? multiply(transposed(dense_part(run, a.columns)), own)
+                            : multiply_transposed(run.sparse, a.columns, own);
+    if (!run.dense)
+      subtract_from_rows(
+          part, [&](std::int64_t column) { return a.means[column]; }, sum_rows(own, unit_weight));
+    std::ranges::transform(result.values, part.values, result.values.begin(), std::plus());
+  });
   return result;
 }
 

@@ -124,6 +124,12 @@ Matrix select_rows(const Matrix& a, std::span<const std::int64_t> rows) {
   return result;
 }
 
+Matrix select_rows(const Matrix& a, std::int64_t first, std::int64_t count) {
+  Matrix result(count, a.columns);
+  std::copy_n(a[first], result.values.size(), result.values.begin());
+  return result;
+}
+
 Matrix select_columns(const Matrix& a, std::int64_t first, std::int64_t count) {
   Matrix result(a.rows, count);
   for (std::int64_t row = 0; row < a.rows; ++row) std::copy_n(a[row] + first, count, result[row]);

@@ -51,6 +51,7 @@ Matrix multiply(const SparseRows& a, const Matrix& b);
 Matrix multiply_transposed(const SparseRows& a, std::int64_t columns, const Matrix& b);
 
 Matrix select_rows(const Matrix& a, std::span<const std::int64_t> rows);
+Matrix select_rows(const Matrix& a, std::int64_t first, std::int64_t count);
 Matrix select_columns(const Matrix& a, std::int64_t first, std::int64_t count);
 
 }  // namespace famc

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <ranges>
 #include <set>
 
@@ -112,19 +111,6 @@ std::vector<float> map_non_zeros(Model& model, const Dataset& data, const Entryw
   return result;
 }
 
-/// The observed values without a dense copy: an input itself, or a function of a sparse one that keeps its
-/// zeros. Null for anything else.
-std::shared_ptr<const Array> from_input(Model& model, const Dataset& data, Node value,
-                                        const Entrywise& function) {
-  const Input& input = model.inputs[function.input];
-  const Array& array = data.arrays[function.input];
-  if (at_entry(function, input, value, input.values) == input.values)
-    return {std::shared_ptr<const Array>(), &array};
-  if (!array.sparse || !at_entry(function, input, value, model.graph->constant(0))->is(0)) return nullptr;
-  SparseRows mapped{array.sparse->offsets, array.sparse->columns, map_non_zeros(model, data, function)};
-  return std::make_shared<Array>(Array{.sparse = std::move(mapped), .missing = array.missing});
-}
-
 Array from_graph(Model& model, const Dataset& data, const Observation& observation, Axis rows, Axis columns) {
   auto results =
       evaluate(model, data, {}, {{observation.value, {rows, columns}}, {observation.seen, {rows, columns}}});
@@ -141,51 +127,41 @@ Array from_graph(Model& model, const Dataset& data, const Observation& observati
 }  // namespace
 
 bool Observed::is_present(int side, std::int64_t position) const {
-  const auto& present = array->missing.present;
+  const auto& present = array.missing.present;
   return present.empty() || present[side].empty() || present[side][position] != 0;
 }
 
 std::span<const std::int64_t> Observed::holes(std::int64_t row) const {
-  const std::vector<std::int64_t>& all = array->missing.holes;
+  const std::vector<std::int64_t>& all = array.missing.holes;
   return {std::ranges::lower_bound(all, row * columns), std::ranges::lower_bound(all, (row + 1) * columns)};
-}
-
-std::vector<double> Observed::row_totals() const {
-  std::int64_t present = 0;
-  for (std::int64_t column = 0; column < columns; ++column) present += is_present(1, column) ? 1 : 0;
-  const std::optional<SparseRows>& sparse = array->sparse;
-  const float* values = sparse ? sparse->values.data() : array->dense.data();
-  const auto offset = [&](std::int64_t row) { return sparse ? sparse->offsets[row] : row * columns; };
-  std::vector<double> totals(rows);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const auto seen = static_cast<double>(std::max<std::int64_t>(present - std::ssize(holes(row)), 1));
-    totals[row] = std::accumulate(values + offset(row), values + offset(row + 1), 0.0) *
-                  static_cast<double>(present) / seen;
-  }
-  return totals;
 }
 
 Observed observed_matrix(Model& model, const Dataset& data, const FactorView& view, Axis rows) {
   const Observation& observation = model.observations[view.observation];
-  Observed observed{model.graph->size(rows), model.graph->size(view.loadings.axis), nullptr};
+  Observed observed{model.graph->size(rows), model.graph->size(view.loadings.axis)};
   const std::optional<Entrywise> function = as_entrywise(model, observation.value);
-  if (function) observed.array = from_input(model, data, observation.value, *function);
-  if (!observed.array) {
-    observed.array = std::make_shared<Array>(from_graph(model, data, observation, rows, view.loadings.axis));
-  } else if (model.inputs[function->input].axes.front() != rows) {
-    observed.array = std::make_shared<Array>(transpose(*observed.array, observed.columns, observed.rows));
+  const Input* input = function ? &model.inputs[function->input] : nullptr;
+  const bool is_input =
+      input != nullptr && at_entry(*function, *input, observation.value, input->values) == input->values;
+  if (!function || !(is_input || stays_sparse(model, data, view))) {
+    observed.array = from_graph(model, data, observation, rows, view.loadings.axis);
+    return observed;
   }
+  observed.array = data.arrays[function->input];
+  if (!is_input && observed.array.sparse)
+    observed.array.sparse->values = map_non_zeros(model, data, *function);
+  if (input->axes.front() != rows)
+    observed.array = transpose(observed.array, observed.columns, observed.rows);
   return observed;
 }
 
-std::vector<std::vector<std::int64_t>> rows_by_group(const Observed& observed, const Model& model,
-                                                     const Dataset& data, int groups) {
-  std::vector<std::vector<std::int64_t>> rows(
-      groups < 0 ? 1 : model.graph->size(model.inputs[groups].label_axis));
-  for (std::int64_t row = 0; row < observed.rows; ++row) {
-    if (observed.is_present(0, row)) rows[groups < 0 ? 0 : data.arrays[groups].codes[row]].push_back(row);
-  }
-  return rows;
+bool stays_sparse(const Model& model, const Dataset& data, const FactorView& view) {
+  const Node value = model.observations[view.observation].value;
+  const std::optional<Entrywise> function = as_entrywise(model, value);
+  if (!function) return false;
+  const Array& array = data.arrays[function->input];
+  return (array.streamed ? array.streamed->is_sparse : array.sparse.has_value()) &&
+         at_entry(*function, model.inputs[function->input], value, model.graph->constant(0))->is(0);
 }
 
 int usable_groups(const Model& model, const FactorView& view) {

@@ -6,64 +6,78 @@
 
 #include "compiler/batching/samples.hpp"
 #include "runtime/data/allocate.hpp"
-#include "runtime/engine/blocks/block_model.hpp"
+#include "runtime/data/streams/streams.hpp"
+#include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/system/memory.hpp"
 
 namespace famc {
-namespace {
 
-/// The work on a run makes several copies of it.
-constexpr double fewest_run_bytes = 1 << 20;
-constexpr double most_run_bytes = 1 << 26;
-constexpr double copies = 16;
-/// A row's label, its offset and the like.
-constexpr double row_overhead = 64;
-
-}  // namespace
-
-ObservedRuns::ObservedRuns(Model& model, const Dataset& data, const FactorSet& set)
-    : model_(model), data_(data), set_(set) {
+ObservedRuns::ObservedRuns(Model& model, const Dataset& data, const FactorView& view, Axis axis)
+    : rows(model.graph->size(axis)), columns(model.graph->size(view.loadings.axis)), view_(view) {
   const Axis samples = sample_axis(model);
-  const std::int64_t rows = model.graph->size(samples);
-  const double data_bytes = data_bytes_per_sample(model, data, samples);
-  if (set.scores.axis != samples || find_tie(model, samples)) {
-    if (!is_streamed(data)) return;
-    require_room(Work::Fit, data_bytes * static_cast<double>(rows), "this fit",
-                 "its factors are not along its samples, so they cannot be streamed");
-    held_ = in_memory(model, data);
-    return;
+  const double row_bytes = data_bytes_per_sample(model, data, samples) +
+                           (stays_sparse(model, data, view) ? 64 : 4 * static_cast<double>(columns));
+  const bool can_split = axis == samples && !find_tie(model, samples);
+  if (can_split && row_bytes * static_cast<double>(rows) > room_for(Work::Decompose)) {
+    excerpts_.emplace(excerpts_of(model, data));
+    length_ = 1 + static_cast<std::int64_t>(std::max(static_cast<double>(run_bytes()), 0x1p20) / row_bytes);
+  } else if (is_streamed(data)) {
+    const MemoryWatch watch("this fit", "its factors are not along its samples, so they cannot be streamed");
+    require_memory(row_bytes * static_cast<double>(rows));
+    whole_ = observed_matrix(model, in_memory(model, data), view, axis);
+  } else {
+    whole_ = observed_matrix(model, data, view, axis);
   }
-  std::int64_t widest = 0;
-  for (const FactorView& view : set.views) widest = std::max(widest, model.graph->size(view.loadings.axis));
-  const double bytes =
-      std::clamp(static_cast<double>(available_memory().bytes) / copies, fewest_run_bytes, most_run_bytes);
-  const auto length_for = [&](double row_bytes) { return 1 + static_cast<std::int64_t>(bytes / row_bytes); };
-  dense_length_ = length_for(data_bytes + static_cast<double>(widest * sizeof(float)));
-  sparse_length_ = length_for(data_bytes + row_overhead);
-  if (dense_length_ < rows || is_streamed(data)) excerpts_.emplace(model, data);
 }
 
-void ObservedRuns::for_each(std::size_t view,
-                            const std::function<void(std::int64_t, const Observed&)>& visit) const {
-  if (!excerpts_) {
-    visit(0, observed_matrix(model_, held_ ? *held_ : data_, set_.views[view], set_.scores.axis));
-    return;
+void ObservedRuns::for_each(RowList wanted,
+                            const std::function<void(std::int64_t, const Observed&, RowList)>& visit) const {
+  if (whole_) return visit(0, *whole_, wanted);
+  for (std::int64_t first = 0; first < std::ssize(wanted); first += length_) {
+    Excerpt excerpt = excerpts_->take(wanted.subspan(first, std::min(length_, std::ssize(wanted) - first)));
+    const Observed run = observed_matrix(excerpt.model, excerpt.data, view_, excerpts_->samples());
+    visit(first, run, first_rows(run.rows));
   }
-  // A function of sparse data may be dense, which the first run shows.
-  std::int64_t length = dense_length_;
-  for (std::int64_t first = 0; first < excerpts_->rows();) {
-    std::vector<std::int64_t> rows(std::min(length, excerpts_->rows() - first));
-    std::iota(rows.begin(), rows.end(), first);
-    Excerpt excerpt = excerpts_->take(rows);
-    const Observed run = observed_matrix(excerpt.model, excerpt.data, set_.views[view], set_.scores.axis);
-    visit(first, run);
-    first += run.rows;
-    if (run.array->sparse) length = sparse_length_;
-  }
+}
+
+void ObservedRuns::for_each(const std::function<void(std::int64_t, const Observed&)>& visit) const {
+  for_each(first_rows(rows), [&](std::int64_t first, const Observed& run, RowList) { visit(first, run); });
+}
+
+std::vector<double> ObservedRuns::row_totals() const {
+  std::vector<double> totals;
+  for_each([&](std::int64_t, const Observed& run) {
+    std::int64_t present = 0;
+    for (std::int64_t column = 0; column < columns; ++column) present += run.is_present(1, column) ? 1 : 0;
+    const std::optional<SparseRows>& sparse = run.array.sparse;
+    const float* values = sparse ? sparse->values.data() : run.array.dense.data();
+    const auto start = [&](std::int64_t row) {
+      return values + (sparse ? sparse->offsets[row] : row * columns);
+    };
+    for (std::int64_t row = 0; row < run.rows; ++row) {
+      const auto seen = static_cast<double>(std::max<std::int64_t>(present - std::ssize(run.holes(row)), 1));
+      totals.push_back(std::accumulate(start(row), start(row + 1), 0.0) * static_cast<double>(present) /
+                       seen);
+    }
+  });
+  return totals;
+}
+
+std::vector<std::vector<std::int64_t>> ObservedRuns::rows_by_group(const Model& model, const Dataset& data,
+                                                                   int groups) const {
+  std::vector<std::vector<std::int64_t>> found(
+      groups < 0 ? 1 : model.graph->size(model.inputs[groups].label_axis));
+  for_each([&](std::int64_t first, const Observed& run) {
+    for (std::int64_t row = first; row < first + run.rows; ++row) {
+      if (run.is_present(0, row - first))
+        found[groups < 0 ? 0 : data.arrays[groups].codes[row]].push_back(row);
+    }
+  });
+  return found;
 }
 
 void read_row(const Observed& observed, std::int64_t row, std::span<float> values) {
-  const Array& array = *observed.array;
+  const Array& array = observed.array;
   const bool present = observed.is_present(0, row);
   std::ranges::fill(values, present ? 0 : NAN);
   if (!present) return;

@@ -1,11 +1,5 @@
 #pragma once
-
-// What the views of a set of factors observe, a run of rows at a time, so that it need not fit in memory.
-
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <span>
+// What a view observes, a run of rows at a time if it does not fit in memory.
 
 #include "runtime/engine/blocks/excerpts.hpp"
 #include "runtime/infer/decompose/observed.hpp"
@@ -14,21 +8,32 @@ namespace famc {
 
 class ObservedRuns {
  public:
-  /// All three outlive this.
-  ObservedRuns(Model& model, const Dataset& data, const FactorSet& set);
+  /// Its rows lie along `axis`. The model and the data outlive this.
+  ObservedRuns(Model& model, const Dataset& data, const FactorView& view, Axis axis);
+  explicit ObservedRuns(const Observed& whole) : rows(whole.rows), columns(whole.columns), whole_(whole) {}
 
-  /// Visits the runs of one of the set's views in order. Either all of them are sparse, or none is.
-  void for_each(std::size_t view,
-                const std::function<void(std::int64_t first, const Observed& run)>& visit) const;
+  /// Visits some rows, which increase. Those from number `first` on are the rows `own` of the run. Either all
+  /// runs are sparse, or none is.
+  void for_each(RowList wanted,
+                const std::function<void(std::int64_t first, const Observed& run, RowList own)>& visit) const;
+  /// Visits all the rows.
+  void for_each(const std::function<void(std::int64_t first, const Observed& run)>& visit) const;
+  bool is_one_run() const { return whole_.has_value(); }
+
+  /// The sum of each row, as if its holes were like its other entries.
+  std::vector<double> row_totals() const;
+  /// The present rows of each group, by the label column in the input `groups`; one group of all if it is -1.
+  std::vector<std::vector<std::int64_t>> rows_by_group(const Model& model, const Dataset& data,
+                                                       int groups) const;
+
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
 
  private:
-  Model& model_;
-  const Dataset& data_;
-  const FactorSet& set_;
-  std::int64_t dense_length_ = 0;
-  std::int64_t sparse_length_ = 0;
-  std::optional<Excerpts> excerpts_;  ///< if there can be several runs
-  std::optional<Dataset> held_;       ///< streamed data that have to be taken whole
+  FactorView view_;
+  std::optional<Observed> whole_;
+  std::optional<Excerpts> excerpts_;
+  std::int64_t length_ = 0;
 };
 
 /// One row of the data, with NaN where it is missing.

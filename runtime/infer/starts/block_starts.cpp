@@ -6,6 +6,9 @@
 namespace famc {
 namespace {
 
+/// The leader makes the start alone.
+constexpr std::int64_t most_pilot_rows = 1 << 18;
+
 bool has_own_start(const Variable& variable, Axis samples) {
   const Node start = variable.init ? variable.init : variable.typical;
   return start && start->axes.has(samples);
@@ -25,12 +28,12 @@ std::vector<float> means_for_all(const std::vector<float>& known, std::int64_t k
                    std::vector<std::int64_t>(shape[side]));
 }
 
-Start start_from_excerpt(Model& model, const Dataset& data, const Excerpts& excerpts,
-                         const Blocking& blocking, int attempt) {
-  const std::vector<std::int64_t> piloted = blocking.partition.rows_in(blocking.pilot_groups);
-  std::vector<std::int64_t> rows(std::min(std::ssize(piloted), blocking.start_rows));
-  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = piloted[i * piloted.size() / rows.size()];
-  Excerpt excerpt = excerpts.take(rows);
+Start start_alone(Model& model, const Dataset& data, const Excerpts& excerpts, const Blocking& blocking,
+                  int attempt) {
+  if (blocking.pilot_groups == blocking.partition.groups)
+    return make_start(model, data, blocking.partition.seed, attempt);
+  const std::vector<std::int64_t> rows = blocking.partition.rows_in(blocking.pilot_groups);
+  Excerpt excerpt = excerpts.take(rows, true);
   Start start = make_start(excerpt.model, excerpt.data, blocking.partition.seed, attempt);
   const bool has_own_starts = std::ranges::any_of(
       model.variables, [&](const Variable& variable) { return has_own_start(variable, excerpts.samples()); });
@@ -40,15 +43,6 @@ Start start_from_excerpt(Model& model, const Dataset& data, const Excerpts& exce
   return start;
 }
 
-Start start_alone(Model& model, const Dataset& data, const Excerpts& excerpts, const Blocking& blocking,
-                  int attempt) {
-  const Partition& partition = blocking.partition;
-  if (blocking.pilot_groups < partition.groups || blocking.start_rows < partition.rows)
-    return start_from_excerpt(model, data, excerpts, blocking, attempt);
-  if (is_streamed(data)) return make_start(model, in_memory(model, data), partition.seed, attempt);
-  return make_start(model, data, partition.seed, attempt);
-}
-
 }  // namespace
 
 Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpts, Blocking& blocking,
@@ -56,7 +50,8 @@ Start start_in_blocks(Model& model, const Dataset& data, const Excerpts& excerpt
   Start start{Posterior(model.variables.size()), {}};
   team::lead([&] {
     start = start_alone(model, data, excerpts, blocking, attempt);
-    const std::int64_t most = blocking.partition.groups * blocking.start_rows / blocking.partition.rows;
+    const std::int64_t most = std::min(blocking.partition.groups,
+                                       blocking.partition.groups * most_pilot_rows / blocking.partition.rows);
     if (attempt > 0 || !start.has_doubtful_factors || most <= blocking.pilot_groups) return;
     blocking.pilot_groups = most;
     start = {};

@@ -17,7 +17,7 @@ namespace {
 /// What the decomposition says about one view, in the units of its transformed data.
 struct ViewStart {
   const FactorView* view = nullptr;
-  Observed observed;
+  std::shared_ptr<const ObservedRuns> observed;
   bool transformed = false;
   std::vector<double> counts;     ///< of each feature's observed entries
   std::vector<double> variances;  ///< of each feature
@@ -41,14 +41,14 @@ int groups_with_means(Model& model, const FactorView& view) {
 
 /// Gives the features a mean variance of 1, or each a variance near 1. Fills in the moments of `start`.
 WeightedView weigh(Model& model, const Dataset& data, bool each_feature, ViewStart& start) {
-  const Transform transform =
-      transform_for(start.observed, model.observations[start.view->observation].support);
-  start.transformed = transform.kind != Transform::Kind::None;
+  const auto transform = std::make_shared<Transform>(
+      transform_for(*start.observed, model.observations[start.view->observation].support));
+  start.transformed = transform->kind != Transform::Kind::None;
   WeightedView weighted;
-  for (auto& rows : rows_by_group(start.observed, model, data, groups_with_means(model, *start.view))) {
-    weighted.groups.push_back(centre(start.observed, transform, std::move(rows)));
+  for (auto& rows : start.observed->rows_by_group(model, data, groups_with_means(model, *start.view))) {
+    weighted.groups.emplace_back(start.observed, transform, std::move(rows));
   }
-  for (std::int64_t column = 0; column < start.observed.columns; ++column) {
+  for (std::int64_t column = 0; column < start.observed->columns; ++column) {
     double count = 0;
     double square = 0;
     for (const Centred& group : weighted.groups) {
@@ -59,7 +59,7 @@ WeightedView weigh(Model& model, const Dataset& data, bool each_feature, ViewSta
     start.variances.push_back(square / start.counts.back());
   }
   const double usual = std::accumulate(start.variances.begin(), start.variances.end(), 0.0) /
-                       static_cast<double>(start.observed.columns);
+                       static_cast<double>(start.observed->columns);
   for (const double variance : start.variances) {
     const double unit = each_feature ? (0.9 * variance) + (0.1 * usual) : usual;
     weighted.weights.push_back(usual > 0 ? static_cast<float>(1 / std::sqrt(unit)) : 1);
@@ -68,14 +68,14 @@ WeightedView weigh(Model& model, const Dataset& data, bool each_feature, ViewSta
 }
 
 /// What sets one attempt apart from another.
-struct Recipe {
+struct Attempt {
   Rotation rotation;
   /// Multiplies both sides of the components that may be noise. At full size they go on fitting it, and near
   /// zero they stay off even if they are real, so attempts try both and the ELBO decides.
   float doubtful_size = 1;
 };
 
-Recipe recipe_for(const Components& components, std::uint64_t seed, int attempt) {
+Attempt recipe_for(const Components& components, std::uint64_t seed, int attempt) {
   if (attempt == 0) return {{.count = components.clear}, 0.01F};
   const std::uint64_t key = mix_keys(seed, attempt);
   switch (attempt % 3) {
@@ -141,7 +141,7 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
       if (!same->view->multiplier) same->view = &view;
       continue;
     }
-    result.views.push_back({&view, observed_matrix(model, data, view, set.scores.axis), false, {}, {}, {}});
+    result.views.push_back({&view, std::make_shared<ObservedRuns>(model, data, view, set.scores.axis)});
     weighted.push_back(weigh(model, data, attempt % 2 == 1, result.views.back()));
     skipped = std::min(skipped, std::exchange(taken[view.observation], taken[view.observation] + factors));
   }
@@ -157,7 +157,7 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
                   std::max(components.clear - static_cast<int>(skipped), 0)};
   }
   result.is_clear = components.clear == components.scores.columns;
-  const Recipe recipe = recipe_for(components, seed, attempt);
+  const Attempt recipe = recipe_for(components, seed, attempt);
   rotate(components, recipe.rotation);
   // Positive scores cannot be near zero, and a likelihood for counts sees factors that their logs hide.
   const auto is_transformed = [](const ViewStart& view) { return view.transformed; };
@@ -174,7 +174,7 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
   std::int64_t next = 0;
   for (std::size_t index = 0; index < weighted.size(); ++index) {
     ViewStart& view = result.views[index];
-    view.loadings = Matrix(view.observed.columns, factors);
+    view.loadings = Matrix(view.observed->columns, factors);
     for (std::int64_t row = 0; row < view.loadings.rows; ++row, ++next) {
       // Missing entries counted as zeros, which shrank the loadings by the share that is observed.
       const auto unit = static_cast<float>(static_cast<double>(result.scores.rows) / view.counts[row]) /
@@ -253,10 +253,11 @@ void make_positive(Matrix& loadings) {
 }
 
 /// Scales each feature's positive loadings so that the product has the feature's own mean.
-void match_means(Model& model, const Dataset& data, const Observed& observed,
+void match_means(Model& model, const Dataset& data, const std::shared_ptr<const ObservedRuns>& observed,
                  const std::vector<double>& score_means, Matrix& loadings) {
   const std::vector<double> means =
-      centre(observed, {}, rows_by_group(observed, model, data, -1).front()).means;
+      Centred(observed, std::make_shared<Transform>(), observed->rows_by_group(model, data, -1).front())
+          .means;
   const double least =
       1e-3 * std::accumulate(means.begin(), means.end(), 0.0) / static_cast<double>(means.size());
   for (std::int64_t row = 0; row < loadings.rows; ++row) {

@@ -97,7 +97,13 @@ bool scatter_components(const Model& model, const Dataset& data, std::uint64_t k
   for (const Observation& observation : model.observations) {
     const auto input = std::ranges::find(model.inputs, observation.value, &Input::values);
     if (input == model.inputs.end() || observation.support != Support::Real) continue;
-    const Entries<float>& values = data.arrays[input - model.inputs.begin()].dense;
+    const Array& array = data.arrays[input - model.inputs.begin()];
+    const std::vector<std::int64_t> shape = sizes_of(*model.graph, input->axes);
+    const auto entry = [&](std::uint64_t at) {
+      if (!array.streamed) return array.dense[at % array.dense.size()];
+      return take_rows(array, shape, 0, std::vector<std::int64_t>(1, at / shape[1] % shape[0]))
+          .dense[at % shape[1]];
+    };
     std::set<int> components;
     for (const Node node : reachable({observation.log_density})) {
       if (node->op != Op::LogAddExp) continue;
@@ -105,11 +111,13 @@ bool scatter_components(const Model& model, const Dataset& data, std::uint64_t k
     }
     for (const int index : components) {
       const Variable& variable = model.variables[index];
-      if (variable.support != Support::Real || variable.init || values.empty()) continue;
+      if (variable.support != Support::Real || variable.init ||
+          (array.streamed ? array.streamed->is_sparse : array.dense.empty()))
+        continue;
       found = true;
       for (float& location : posterior[index][Location]) {
         key = mix_keys(key, index);
-        location = attempt == 0 ? location + jitter_scale * draw_for(key) : values[key % values.size()];
+        location = attempt == 0 ? location + jitter_scale * draw_for(key) : entry(key);
       }
     }
   }

@@ -1,16 +1,14 @@
 #include "runtime/results/analysis/measured_factors.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/engine/blocks/block_model.hpp"
-#include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/results/analysis/variance.hpp"
-#include "runtime/system/memory.hpp"
 
 namespace famc {
 
@@ -81,7 +79,7 @@ double largest_slope(const Centred& group, const Transform& transform) {
 /// Library size is divided out only if the model's mean has a term for it: otherwise it is the factors' to
 /// explain.
 Transform transform_like_model(const Observation& observation, const FactorView& view, Axis rows,
-                               const Observed& observed) {
+                               const ObservedRuns& observed) {
   if (view.multiplier) return {};
   Transform transform = transform_for(observed, observation.support);
   const Node zero = view.product.graph().constant(0);
@@ -98,18 +96,19 @@ void mark_active(const SumsOfSquares& sums, std::vector<bool>& active) {
 }
 
 ViewSummary measure_view(const Model& model, const Dataset& data, const FactorView& view,
-                         const Observed& observed, const Matrix& scores, const Matrix& loadings,
-                         MeasuredFactors& measured) {
+                         const std::shared_ptr<const ObservedRuns>& observed, const Matrix& scores,
+                         const Matrix& loadings, MeasuredFactors& measured) {
   const Observation& observation = model.observations[view.observation];
   ViewSummary summary{observation.name, !multiplier_of(measured.set, view), {}, {}, {}};
-  const Transform transform = transform_like_model(observation, view, measured.set.scores.axis, observed);
+  const auto transform = std::make_shared<Transform>(
+      transform_like_model(observation, view, measured.set.scores.axis, *observed));
   const int groups = usable_groups(model, view);
   if (groups >= 0) summary.groups = data.labels[model.graph->original(model.inputs[groups].label_axis)];
   SumsOfSquares overall;
-  for (auto& rows : rows_by_group(observed, model, data, groups)) {
-    const Centred group = centre(observed, transform, std::move(rows));
-    const auto slope = summary.approximate ? std::optional(largest_slope(group, transform)) : std::nullopt;
-    const SumsOfSquares sums = sums_of_squares(observed, group, scores, loadings, slope);
+  for (auto& rows : observed->rows_by_group(model, data, groups)) {
+    const Centred group(observed, transform, std::move(rows));
+    const auto slope = summary.approximate ? std::optional(largest_slope(group, *transform)) : std::nullopt;
+    const SumsOfSquares sums = sums_of_squares(group, scores, loadings, slope);
     if (groups >= 0) summary.per_group.push_back(sums.shares());
     mark_active(sums, measured.table.active);
     overall += sums;
@@ -120,20 +119,25 @@ ViewSummary measure_view(const Model& model, const Dataset& data, const FactorVi
 }
 
 /// Counts, and what is often made from them: values that are never negative and often zero.
-bool has_library_size(const Observed& observed, Support support) {
+bool has_library_size(const ObservedRuns& observed, Support support) {
   if (support == Support::Count) return true;
   if (support != Support::Real && support != Support::Mixed) return false;
-  const Array& array = *observed.array;
-  const Entries<float>& values = array.sparse ? array.sparse->values : array.dense;
-  if (std::ranges::any_of(values, [](float value) { return value < 0; })) return false;
-  std::int64_t entries = -std::ssize(array.missing.holes);
-  for (std::int64_t row = 0; row < observed.rows; ++row)
-    entries += observed.is_present(0, row) ? observed.columns : 0;
-  return 10 * (std::ssize(values) - std::ranges::count(values, 0)) < 9 * entries;
+  std::int64_t entries = 0;
+  std::int64_t non_zeros = 0;
+  bool has_negatives = false;
+  observed.for_each([&](std::int64_t, const Observed& run) {
+    const Entries<float>& values = run.array.sparse ? run.array.sparse->values : run.array.dense;
+    has_negatives = has_negatives || std::ranges::any_of(values, [](float value) { return value < 0; });
+    if (has_negatives) return;
+    non_zeros += std::ssize(values) - std::ranges::count(values, 0);
+    entries -= std::ssize(run.array.missing.holes);
+    for (std::int64_t row = 0; row < run.rows; ++row) entries += run.is_present(0, row) ? run.columns : 0;
+  });
+  return !has_negatives && 10 * non_zeros < 9 * entries;
 }
 
 /// With the log of each row's total, over the rows that have one.
-std::vector<double> size_correlations(const Observed& observed, const Matrix& scores) {
+std::vector<double> size_correlations(const ObservedRuns& observed, const Matrix& scores) {
   const std::vector<double> totals = observed.row_totals();
   Matrix table(std::ranges::count_if(totals, [](double total) { return total > 0; }), scores.columns + 1);
   for (std::int64_t row = 0, next = 0; row < observed.rows; ++row) {
@@ -175,12 +179,12 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
   for (const FactorView& view : set.views) {
     const Matrix& scaled_scores = *side++;
     const Matrix& loadings = *side++;
-    const Observed observed = observed_matrix(model, data, view, set.scores.axis);
+    const auto observed = std::make_shared<const ObservedRuns>(model, data, view, set.scores.axis);
     const ViewSummary summary = measure_view(model, data, view, observed, scaled_scores, loadings, measured);
     measured.table.views.push_back(summary);
     const bool has_size =
-        !set.labelled && has_library_size(observed, model.observations[view.observation].support);
-    measured.size_correlations.push_back(has_size ? size_correlations(observed, scores)
+        !set.labelled && has_library_size(*observed, model.observations[view.observation].support);
+    measured.size_correlations.push_back(has_size ? size_correlations(*observed, scores)
                                                   : std::vector<double>());
     const std::vector<float> largest = extremes(loadings);
     for (std::int64_t k = 0; k < factors; ++k) {
@@ -202,16 +206,8 @@ std::vector<MeasuredFactors> measure_sets(Model& model, const Dataset& data, con
   return all;
 }
 
-/// How many of the samples to measure the factors on.
-std::int64_t measured_rows(const Model& model, const Dataset& data, Axis samples) {
-  constexpr double most_rows = 1 << 17;
-  constexpr double fewest_rows = 1 << 10;
-  constexpr double copies = 6;
-  const double each = bytes_per_sample(model, data, samples);
-  const double affordable = std::bit_floor(
-      static_cast<std::uint64_t>(static_cast<double>(available_memory().bytes) / copies / each));
-  return static_cast<std::int64_t>(std::clamp(affordable, fewest_rows, most_rows));
-}
+/// Of the samples that the factors are measured on.
+constexpr std::int64_t most_rows = 1 << 17;
 
 }  // namespace
 
@@ -220,19 +216,18 @@ std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, 
   if (sets.empty()) return {};
   const Axis samples = sample_axis(model);
   Partition partition{.rows = model.graph->size(samples)};
-  partition.groups = 1 + ((partition.rows - 1) / measured_rows(model, data, samples));
-  if ((partition.groups == 1 && !is_streamed(data)) || find_tie(model, samples))
-    return measure_sets(model, data, posterior);
+  partition.groups = 1 + ((partition.rows - 1) / most_rows);
+  if (partition.groups == 1 || find_tie(model, samples)) return measure_sets(model, data, posterior);
 
-  const Excerpts excerpts(model, data);
+  const Excerpts excerpts = excerpts_of(model, data);
   const std::vector<std::int64_t> rows = partition.rows_in(1);
-  Excerpt excerpt = excerpts.take(rows);
+  Excerpt excerpt = excerpts.take(rows, true);
   std::vector<MeasuredFactors> all =
       measure_sets(excerpt.model, excerpt.data, excerpts.take(posterior, rows));
   require(all.size() == sets.size(), "an excerpt has the factors of the whole");
   for (std::size_t i = 0; i < all.size(); ++i) {
     all[i].set = sets[i];
-    if (partition.groups > 1) all[i].measured_samples = std::ssize(rows);
+    all[i].measured_samples = std::ssize(rows);
   }
   return all;
 }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "compiler/algebra/arrange.hpp"
 #include "compiler/algebra/simplify.hpp"

@@ -28,22 +28,17 @@ struct HoleSums {
   std::vector<double> predictions;  ///< squared, for each feature
 };
 
-HoleSums sum_over_holes(const Observed& observed, const Centred& group, const Matrix& scores,
-                        const Matrix& loadings) {
-  HoleSums sums{Matrix(loadings.rows, loadings.columns), Matrix(loadings.rows, loadings.columns),
-                std::vector<double>(loadings.rows)};
-  std::vector<std::span<const std::int64_t>> holes;
-  holes.reserve(group.rows.size());
-  for (const std::int64_t row : group.rows) holes.push_back(observed.holes(row));
+void add_holes(const CentredRun& run, const Matrix& scores, const Matrix& loadings, HoleSums& sums) {
   constexpr std::int64_t strip_width = 512;
 #pragma omp parallel for schedule(dynamic) if (loadings.rows > strip_width)
   for (std::int64_t left = 0; left < loadings.rows; left += strip_width) {
-    for (std::int64_t i = 0; i < scores.rows; ++i) {
-      const std::int64_t first = group.rows[i] * observed.columns;
-      auto at = std::ranges::lower_bound(holes[i], first + left);
-      for (; at != holes[i].end() && *at < first + left + strip_width; ++at) {
+    for (std::int64_t i = 0; i < std::ssize(run.holes); ++i) {
+      const std::span<const std::int64_t> holes = run.holes[i];
+      const std::int64_t first = holes.empty() ? 0 : holes[0] / loadings.rows * loadings.rows;
+      for (auto at = std::ranges::lower_bound(holes, first + left);
+           at != holes.end() && *at < first + left + strip_width; ++at) {
         const std::int64_t feature = *at - first;
-        const float* score = scores[i];
+        const float* score = scores[run.first + i];
         const float* loading = loadings[feature];
         float* total = sums.scores[feature];
         float* square = sums.squares[feature];
@@ -58,7 +53,6 @@ HoleSums sum_over_holes(const Observed& observed, const Centred& group, const Ma
       }
     }
   }
-  return sums;
 }
 
 }  // namespace
@@ -100,8 +94,8 @@ bool SumsOfSquares::is_active(std::size_t factor) const {
   return signal > std::pow(std::sqrt(rows) + std::sqrt(features), 2);
 }
 
-SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, const Matrix& scores,
-                              const Matrix& loadings, std::optional<double> largest_slope) {
+SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const Matrix& loadings,
+                              std::optional<double> largest_slope) {
   const std::int64_t factors = scores.columns;
   const std::vector<double> zeros(factors);
   SumsOfSquares sums{
@@ -111,8 +105,10 @@ SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, co
   const Small products = gram(centred);
   const Matrix with_data = multiply_transposed(group, centred);
   const Matrix with_predictions = multiply(loadings, products);
-  const bool has_holes = !observed.array->missing.holes.empty();
-  const HoleSums holes = has_holes ? sum_over_holes(observed, group, centred, loadings) : HoleSums();
+  HoleSums holes{Matrix(loadings.rows, factors), Matrix(loadings.rows, factors),
+                 std::vector<double>(loadings.rows)};
+  if (std::ranges::min(group.counts) < static_cast<double>(group.rows.size()))
+    group.for_each([&](const CentredRun& run) { add_holes(run, centred, loadings, holes); });
 
   std::vector<double> squares(factors);
   for (std::int64_t feature = 0; feature < group.columns; ++feature) {
@@ -120,13 +116,12 @@ SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, co
     const double per_entry = 1 / group.counts[feature];
     const float* loading = loadings[feature];
     double cross = 0;
-    double square = has_holes ? -holes.predictions[feature] : 0;
+    double square = -holes.predictions[feature];
     double total = 0;
     for (std::int64_t k = 0; k < factors; ++k) {
       cross += static_cast<double>(loading[k]) * with_data[feature][k];
       square += static_cast<double>(loading[k]) * with_predictions[feature][k];
       squares[k] = products(k, k);
-      if (!has_holes) continue;
       // The scores add up to zero over all rows, so the observed rows' sum is minus the holes'.
       const double missing = holes.scores[feature][k];
       squares[k] -= holes.squares[feature][k] + (missing * missing * per_entry);

@@ -28,11 +28,11 @@ struct SumsOfSquares {
   bool is_active(std::size_t factor) const;
 };
 
-/// The prediction is `scores`, which has a row for each of `observed`, times the transposed `loadings`. With
-/// a `largest_slope`, each feature's prediction is first multiplied by its least-squares slope, from 0 to
-/// that.
-SumsOfSquares sums_of_squares(const Observed& observed, const Centred& group, const Matrix& scores,
-                              const Matrix& loadings, std::optional<double> largest_slope);
+/// The prediction is `scores`, which has a row for each of the whole matrix, times the transposed `loadings`.
+/// With a `largest_slope`, each feature's prediction is first multiplied by its least-squares slope, from 0
+/// to that.
+SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const Matrix& loadings,
+                              std::optional<double> largest_slope);
 
 /// Pearson's correlations between the columns, row-major; 0 for a constant column.
 std::vector<double> column_correlations(const Matrix& a);

@@ -17,7 +17,7 @@ namespace famc {
 
 /// One set of factors of a fit, with what is known about its samples.
 struct Exported {
-  SavedFit& saved;
+  Query& saved;
   const FactorMatrices& factors;
   std::vector<Annotation> annotations;
 };

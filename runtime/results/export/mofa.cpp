@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "compiler/error.hpp"
 #include "runtime/engine/summaries/summarise.hpp"
@@ -39,8 +38,7 @@ struct Members {
 /// Sorted by name, as mofax expects. There is one group unless every view has the same ones.
 std::vector<Group> groups_of(const Exported& exported) {
   const FactorMatrices& factors = exported.factors;
-  const Problem& problem = exported.saved.problem;
-  const int input = usable_groups(problem.model, factors.set.views[0]);
+  const int input = usable_groups(exported.saved.model, factors.set.views[0]);
   const bool grouped = input >= 0 && std::ranges::all_of(factors.set.views, [&](const FactorView& view) {
                          return view.groups == input;
                        });
@@ -49,7 +47,7 @@ std::vector<Group> groups_of(const Exported& exported) {
   for (const std::string& name : names)
     groups.push_back({name, grouped ? static_cast<int>(groups.size()) : -1});
   for (std::int64_t row = 0; row < std::ssize(factors.scores.labels); ++row)
-    groups[grouped ? problem.data.arrays[input].codes[row] : 0].rows.push_back(row);
+    groups[grouped ? exported.saved.data.arrays[input].codes[row] : 0].rows.push_back(row);
   std::erase_if(groups, [](const Group& group) { return group.rows.empty(); });
   // The name is also that of a dataset.
   for (Group& group : groups) {
@@ -67,8 +65,7 @@ std::vector<Group> groups_of(const Exported& exported) {
 /// units of the data.
 std::vector<Request> scaled_sides(const Exported& exported) {
   const FactorSet& set = exported.factors.set;
-  Problem& problem = exported.saved.problem;
-  const Node one = problem.model.graph->constant(1);
+  const Node one = exported.saved.model.graph->constant(1);
   std::vector<Request> requests(1);
   for (const FactorView& view : set.views) {
     const Separated multiplier = multiplier_of(set, view).value_or(Separated{one, one});
@@ -102,8 +99,7 @@ void put_scores(const Hdf5Output& parent, const Exported& exported, const Reques
       matrices[index].write({0, members.earlier}, {count, members.rows.size()}, values);
     }
   };
-  Problem& problem = exported.saved.problem;
-  summarise_by_rows(problem.model, problem.data, exported.saved.fit.posterior, {scores}, put_run);
+  summarise_by_rows(exported.saved.model, exported.saved.data, exported.saved.posterior, {scores}, put_run);
 }
 
 const char* likelihood_of(const ViewMatrices& view) {
@@ -113,12 +109,12 @@ const char* likelihood_of(const ViewMatrices& view) {
 }
 
 /// Of each group's features.
-std::vector<std::vector<double>> group_means(const ObservedRuns& runs, std::size_t view, std::size_t width,
+std::vector<std::vector<double>> group_means(const ObservedRuns& runs, std::size_t width,
                                              const std::vector<Group>& groups) {
   std::vector means(groups.size(), std::vector<double>(width));
   std::vector counts = means;
   std::vector<float> values(width);
-  runs.for_each(view, [&](std::int64_t first, const Observed& run) {
+  runs.for_each([&](std::int64_t first, const Observed& run) {
     for (std::size_t index = 0; index < groups.size(); ++index) {
       const Members members(groups[index], first, run.rows);
       for (const std::int64_t row : members.rows) {
@@ -137,10 +133,10 @@ std::vector<std::vector<double>> group_means(const ObservedRuns& runs, std::size
 }
 
 /// As in MOFA, only Gaussian views are centred.
-void put_data(const Hdf5Output& root, const ObservedRuns& runs, std::size_t number, const ViewMatrices& view,
+void put_data(const Hdf5Output& root, const ObservedRuns& runs, const ViewMatrices& view,
               const std::vector<Group>& groups) {
   const std::size_t width = view.loadings.labels.size();
-  const std::vector<std::vector<double>> means = group_means(runs, number, width, groups);
+  const std::vector<std::vector<double>> means = group_means(runs, width, groups);
   std::vector<Hdf5Output> matrices;
   for (const Group& group : groups) {
     root.group("intercepts").group(view.name).list(group.name, means[matrices.size()]);
@@ -148,7 +144,7 @@ void put_data(const Hdf5Output& root, const ObservedRuns& runs, std::size_t numb
         root.group("data").group(view.name).blank<float>(group.name, {group.rows.size(), width}));
   }
   const bool centred = likelihood_of(view) == std::string_view("gaussian");
-  runs.for_each(number, [&](std::int64_t first, const Observed& run) {
+  runs.for_each([&](std::int64_t first, const Observed& run) {
     for (std::size_t index = 0; index < groups.size(); ++index) {
       const Members members(groups[index], first, run.rows);
       const auto fill = [&](std::size_t row, std::span<float> values) {
@@ -216,8 +212,8 @@ void put_covariates(const Hdf5Output& root, const Exported& exported, const std:
 
 /// famc keeps no time for each step, so the times are spread evenly over the steps.
 void put_training(const Hdf5Output& root, const Exported& exported) {
-  const Fit& fit = exported.saved.fit;
-  const FitOptions& options = exported.saved.options;
+  const Fit& fit = exported.saved.result.fit;
+  const FitOptions& options = exported.saved.result.options;
   std::vector<double> elbos;
   std::vector<double> times;
   std::int64_t last = 0;
@@ -260,7 +256,7 @@ Notes notes_on(const Exported& exported, const std::vector<Group>& groups) {
         fmt::format("MOFA2 and mofax refuse names that are not ASCII, such as {}", in_quotes(*foreign)));
   if (factors.table.labelled)
     notes.emplace_back("MOFA2 and mofax number the factors; their names are in the dataset 'factors'");
-  if (measurable_sets(exported.saved.problem.model).size() > 1)
+  if (measurable_sets(exported.saved.model).size() > 1)
     notes.push_back(fmt::format("the file holds only the factors along '{}'", factors.table.axis));
   return notes;
 }
@@ -271,11 +267,9 @@ Notes write_mofa(const std::filesystem::path& path, const Exported& exported) {
   const FactorMatrices& factors = exported.factors;
   const std::size_t count = factors.table.factors.size();
   const std::vector<Group> groups = groups_of(exported);
-  Problem& problem = exported.saved.problem;
   const std::vector<Request> sides = scaled_sides(exported);
-  const auto weights =
-      summarise(problem.model, problem.data, exported.saved.fit.posterior, {sides.begin() + 1, sides.end()});
-  const ObservedRuns runs(problem.model, problem.data, factors.set);
+  const auto weights = summarise(exported.saved.model, exported.saved.data, exported.saved.posterior,
+                                 {sides.begin() + 1, sides.end()});
   Hdf5Output::create(path, [&](const Hdf5Output& root) {
     Names views;
     Names likelihoods;
@@ -283,7 +277,10 @@ Notes write_mofa(const std::filesystem::path& path, const Exported& exported) {
       const auto features = view.loadings.labels;
       root.group("features").list(view.name, Names(features.begin(), features.end()));
       root.group("expectations").group("W").array(view.name, weights[views.size()], {count, features.size()});
-      put_data(root, runs, views.size(), view, groups);
+      put_data(root,
+               {exported.saved.model, exported.saved.data, factors.set.views[views.size()],
+                factors.set.scores.axis},
+               view, groups);
       views.push_back(view.name);
       likelihoods.emplace_back(likelihood_of(view));
     }

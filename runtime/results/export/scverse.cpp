@@ -124,8 +124,7 @@ BlockWriter open_block(const Hdf5Output& group, const Block& block, const Names&
 }
 
 /// Returns the group of the blocks.
-Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const Margin& margin,
-                      SavedFit& saved) {
+Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const Margin& margin, Query& saved) {
   put_frame(object, name, margin.labels, margin.columns);
   const Hdf5Output group = dict(object, name + "m");
   std::vector<Request> requests;
@@ -140,7 +139,7 @@ Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const M
     writers.push_back(writer);
   }
   if (requests.empty()) return group;
-  summarise_by_rows(saved.problem.model, saved.problem.data, saved.fit.posterior, requests,
+  summarise_by_rows(saved.model, saved.data, saved.posterior, requests,
                     [&](std::int64_t first, const auto& summaries) {
                       for (std::size_t i = 0; i < writers.size(); ++i) writers[i](first, summaries[i]);
                     });
@@ -155,7 +154,7 @@ Places run_from(std::int64_t first, std::size_t count) {
 
 /// The stored entries of the given rows, with NaN stored for what is missing.
 SparseRows compressed_rows(const Observed& observed, const Places& rows) {
-  const SparseRows& all = *observed.array->sparse;
+  const SparseRows& all = *observed.array.sparse;
   bool has_all_columns = true;
   for (std::int64_t column = 0; column < observed.columns; ++column)
     has_all_columns = has_all_columns && observed.is_present(1, column);
@@ -182,7 +181,12 @@ SparseRows compressed_rows(const Observed& observed, const Places& rows) {
 }
 
 /// Returns the samples that `X` has: all of them, or those that the view has.
-Places put_data(const Hdf5Output& object, const ObservedRuns& runs, std::size_t view, bool keeps_absent) {
+ObservedRuns runs_of(const Exported& exported, std::size_t view) {
+  const FactorSet& set = exported.factors.set;
+  return {exported.saved.model, exported.saved.data, set.views[view], set.scores.axis};
+}
+
+Places put_data(const Hdf5Output& object, const ObservedRuns& runs, bool keeps_absent) {
   const auto rows_of = [&](const Observed& run) {
     Places rows = run_from(0, run.rows);
     std::erase_if(rows, [&](std::int64_t row) { return !keeps_absent && !run.is_present(0, row); });
@@ -193,11 +197,11 @@ Places put_data(const Hdf5Output& object, const ObservedRuns& runs, std::size_t 
   Places offsets{0};
   std::size_t width = 0;
   bool is_sparse = false;
-  runs.for_each(view, [&](std::int64_t first, const Observed& run) {
+  runs.for_each([&](std::int64_t first, const Observed& run) {
     const Places rows = rows_of(run);
     for (const std::int64_t row : rows) kept.push_back(first + row);
     width = run.columns;
-    is_sparse = run.array->sparse.has_value();
+    is_sparse = run.array.sparse.has_value();
     if (!is_sparse) return;
     const Places own = compressed_rows(run, rows).offsets;
     for (std::size_t row = 0; row < rows.size(); ++row)
@@ -207,7 +211,7 @@ Places put_data(const Hdf5Output& object, const ObservedRuns& runs, std::size_t 
   std::size_t written = 0;
   if (!is_sparse) {
     const Hdf5Output matrix = encoded(object.blank<float>("X", {kept.size(), width}), "array");
-    runs.for_each(view, [&](std::int64_t, const Observed& run) {
+    runs.for_each([&](std::int64_t, const Observed& run) {
       const Places rows = rows_of(run);
       matrix.write_rows(written, rows.size(),
                         [&](std::size_t row, std::span<float> values) { read_row(run, rows[row], values); });
@@ -221,7 +225,7 @@ Places put_data(const Hdf5Output& object, const ObservedRuns& runs, std::size_t 
   const Shape stored{static_cast<std::size_t>(offsets.back())};
   const Hdf5Output indices = group.blank<std::int32_t>("indices", stored);
   const Hdf5Output data = group.blank<float>("data", stored);
-  runs.for_each(view, [&](std::int64_t, const Observed& run) {
+  runs.for_each([&](std::int64_t, const Observed& run) {
     const SparseRows part = compressed_rows(run, rows_of(run));
     indices.write({written}, {part.columns.size()}, part.columns);
     data.write({written}, {part.values.size()}, part.values);
@@ -231,19 +235,19 @@ Places put_data(const Hdf5Output& object, const ObservedRuns& runs, std::size_t 
 }
 
 void put_settings(const Hdf5Output& object, const Exported& exported) {
-  const Problem& problem = exported.saved.problem;
-  const Fit& fit = exported.saved.fit;
+  const Fit& fit = exported.saved.result.fit;
   const FactorTable& table = exported.factors.table;
   const Hdf5Output own = dict(dict(object, "uns"), "famc");
   put_scalar(own, "version", std::string(version()));
-  put_scalar(own, "model", problem.sources.main);
-  put_scalar(own, "source", problem.sources.files.at(problem.sources.main));
+  put_scalar(own, "model", exported.saved.result.problem.sources.main);
+  put_scalar(own, "source",
+             exported.saved.result.problem.sources.files.at(exported.saved.result.problem.sources.main));
   put_scalar(own, "status", std::string(status_name(fit.status)));
   put_scalar(own, "steps", fit.steps);
   put_scalar(own, "elbo", fit.elbo);
-  put_scalar(own, "seed", static_cast<std::int64_t>(exported.saved.options.seed));
+  put_scalar(own, "seed", static_cast<std::int64_t>(exported.saved.result.options.seed));
   const Hdf5Output options = dict(own, "options");
-  for (const auto& [name, value] : problem.model.options) put_scalar(options, name, value);
+  for (const auto& [name, value] : exported.saved.model.options) put_scalar(options, name, value);
   put(own, "factors", table.factors);
   encoded(own.flags("active", table.active, {table.active.size()}), "array");
   const Hdf5Output shares = dict(own, "variance_explained");
@@ -264,8 +268,7 @@ Margin margin_of(const NamedSide& side, const std::string& key, std::size_t fact
 /// all the vectors, and the matrices that the model itself declares, unless they are as large as the data.
 std::vector<Margin> gather_margins(const Exported& exported) {
   const FactorMatrices& factors = exported.factors;
-  Problem& problem = exported.saved.problem;
-  const Graph& graph = *problem.model.graph;
+  const Graph& graph = *exported.saved.model.graph;
   std::vector<Margin> margins;
   margins.push_back(margin_of(factors.scores, "X_famc", factors.table.factors.size()));
   margins[0].columns = exported.annotations;
@@ -284,7 +287,7 @@ std::vector<Margin> gather_margins(const Exported& exported) {
   std::vector<std::pair<std::size_t, std::string>> targets;
   for (std::size_t side = 0; side < sides.size(); ++side) {
     const std::string prefix = side == 0 ? "" : factors.views[side - 1].name + ".";
-    for (const Quantity& quantity : problem.model.quantities) {
+    for (const Quantity& quantity : exported.saved.model.quantities) {
       std::vector<Axis> axes = quantity.axes;
       const std::string name = quantity.name.substr(quantity.name.starts_with(prefix) ? prefix.size() : 0);
       if (!quantity.value->is_random() || quantity.name == sides[side]->name) continue;
@@ -297,15 +300,16 @@ std::vector<Margin> gather_margins(const Exported& exported) {
         continue;
       }
       const Axis across = graph.original(axes[1]);
-      margins[side].blocks.push_back(
-          {.name = "famc_" + name,
-           .width = static_cast<std::size_t>(graph.size(across)),
-           .columns = is_labelled(problem.model, across) ? problem.data.labels[across] : Names(),
-           .request = {quantity.value, axes}});
+      margins[side].blocks.push_back({.name = "famc_" + name,
+                                      .width = static_cast<std::size_t>(graph.size(across)),
+                                      .columns = is_labelled(exported.saved.model, across)
+                                                     ? exported.saved.data.labels[across]
+                                                     : Names(),
+                                      .request = {quantity.value, axes}});
     }
   }
   if (requests.empty()) return margins;
-  auto means = summarise(problem.model, problem.data, exported.saved.fit.posterior, requests);
+  auto means = summarise(exported.saved.model, exported.saved.data, exported.saved.posterior, requests);
   for (std::size_t index = 0; index < requests.size(); ++index) {
     const auto& [side, name] = targets[index];
     margins[side].columns.push_back({"famc_" + name, {}, std::move(means[index])});
@@ -359,7 +363,7 @@ void put_membership(const Hdf5Output& map, const Hdf5Output& blocks, const std::
 }  // namespace
 
 Notes write_h5ad(const std::filesystem::path& path, const Exported& exported) {
-  SavedFit& saved = exported.saved;
+  Query& saved = exported.saved;
   const std::vector<Margin> margins = gather_margins(exported);
   const bool has_one_view = margins.size() == 2;
   Margin features = has_one_view ? margins[1] : stack_features(exported, margins, false);
@@ -375,15 +379,14 @@ Notes write_h5ad(const std::filesystem::path& path, const Exported& exported) {
     encoded(root, "anndata", "0.1.0");
     put_margin(root, "obs", margins[0], saved);
     put_margin(root, "var", features, saved);
-    if (has_one_view)
-      put_data(root, {saved.problem.model, saved.problem.data, exported.factors.set}, 0, true);
+    if (has_one_view) put_data(root, runs_of(exported, 0), true);
     put_settings(root, exported);
   });
   return notes;
 }
 
 Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
-  SavedFit& saved = exported.saved;
+  Query& saved = exported.saved;
   std::vector<Margin> margins = gather_margins(exported);
   // mudata joins its tables by name, so it would multiply the rows of a name that repeats.
   bool renamed = false;
@@ -398,12 +401,11 @@ Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
     const Hdf5Output obsmap = dict(root, "obsmap");
     const Hdf5Output varmap = dict(root, "varmap");
     const Hdf5Output modalities = root.group("mod").set("mod-order", features.columns[0].levels);
-    const ObservedRuns runs(saved.problem.model, saved.problem.data, exported.factors.set);
     std::int64_t first_feature = 0;
     for (std::size_t index = 0; index < exported.factors.views.size(); ++index) {
       const ViewMatrices& view = exported.factors.views[index];
       const Hdf5Output object = encoded(modalities.group(view.name), "anndata", "0.1.0");
-      const Places rows = put_data(object, runs, index, false);
+      const Places rows = put_data(object, runs_of(exported, index), false);
       Margin present;
       present.labels.reserve(rows.size());
       for (const std::int64_t row : rows) present.labels.push_back(samples.labels[row]);

@@ -8,7 +8,6 @@
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bind.hpp"
 #include "runtime/engine/summaries/summarise.hpp"
-#include "runtime/infer/held.hpp"
 
 namespace famc {
 namespace {
@@ -24,14 +23,6 @@ Axis find_sample_axis(const Model& model, const std::string& name) {
     if (model.graph->axes[axis].name == name) return model.graph->original(axis);
   }
   throw UserError(option("along", name) + ": the model has no such axis");
-}
-
-std::vector<Node*> expressions_with(Model& model, std::vector<Node>& variances) {
-  std::vector<Node*> all = expressions_of(model, true);
-  for (Node& variance : variances) {
-    if (variance) all.push_back(&variance);
-  }
-  return all;
 }
 
 Array all_missing(const Graph& graph, const Input& input, Axis samples) {
@@ -81,8 +72,7 @@ std::vector<std::vector<float>> measure_statistics(const Problem& trained, const
   Generative generative;
   Model model = elaborate(trained.sources, trained.choices, generative);
   std::vector<Request> requests;
-  for (const Node node :
-       sample_statistics(expressions_with(model, generative.observation_variances), samples))
+  for (const Node node : sample_statistics(expressions_of(model, true), samples))
     requests.push_back({node, node->axes.list()});
   set_axis_sizes(model, trained.data);
   return summarise(model, trained.data, posterior, requests);
@@ -91,7 +81,7 @@ std::vector<std::vector<float>> measure_statistics(const Problem& trained, const
 /// Turns each statistic into an input.
 void freeze_statistics(Placement& placement, Axis samples, std::vector<std::vector<float>> values) {
   Model& model = placement.problem.model;
-  const std::vector<Node*> expressions = expressions_with(model, placement.variances);
+  const std::vector<Node*> expressions = expressions_of(model, true);
   const std::vector<Node> statistics = sample_statistics(expressions, samples);
   require(statistics.size() == values.size(), "one text gives one model");
   std::map<Node, Node> leaves;
@@ -116,7 +106,6 @@ Placement place(const Problem& trained, const Posterior& posterior, const Inputs
   Placement placement{.problem = {.sources = trained.sources, .choices = trained.choices}};
   Generative generative;
   Model& model = placement.problem.model = elaborate(trained.sources, trained.choices, generative);
-  placement.variances = generative.observation_variances;
   bind_new_samples(placement.problem, trained, options, samples);
   freeze_statistics(placement, samples, measure_statistics(trained, posterior, samples));
 
@@ -129,7 +118,8 @@ Placement place(const Problem& trained, const Posterior& posterior, const Inputs
     held[i] = posterior[i];
     variable.log_prior = {};
   }
-  placement.fit = fit_the_rest(model, placement.problem.data, {.starts = 1}, held);
+  Model working = fork(model);
+  placement.fit = optimise_the_rest(working, placement.problem.data, {.starts = 1}, held);
   return placement;
 }
 

@@ -12,7 +12,6 @@ namespace famc {
 
 struct Placement {
   Problem problem;
-  std::vector<Node> variances;  ///< of each observation's distribution; null where it declares none
   Fit fit;
 };
 

@@ -14,6 +14,7 @@
 #include "compiler/error.hpp"
 #include "compiler/graph/interpreter.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
+#include "runtime/system/context.hpp"
 
 namespace famc {
 namespace {
@@ -114,7 +115,7 @@ class Sampler {
   }
 
   /// Lets later observations read the input that this one is of.
-  void reveal(const Simulated& drawn) {
+  void reveal(const Labelled& drawn) {
     const auto input = std::ranges::find(model_.inputs, drawn.name, &Input::name);
     if (input == model_.inputs.end()) return;
     data_.arrays[input - model_.inputs.begin()].dense = drawn.values;
@@ -229,16 +230,19 @@ bool is_latent(const Model& model, const Quantity& quantity) {
 
 }  // namespace
 
-Simulation simulate(Model& model, const Generative& generative, Dataset data,
-                    const std::map<std::string, double>& fixed, std::uint64_t seed) {
+std::pair<std::vector<Labelled>, std::vector<Labelled>> draw_from_prior(
+    Problem problem, const Generative& generative, const std::map<std::string, double>& fixed,
+    std::uint64_t seed) {
+  Model& model = problem.model;
   if (!model.targets.empty()) {
     throw UserError(
         model.targets[0].place +
         ": error: a target is a penalty and not a distribution, so this model cannot be simulated");
   }
   for (const auto& [name, value] : fixed) check_fixed(model, name, value);
-  Simulation result;
-  Sampler sampler(model, generative, data, seed);
+  std::vector<Labelled> observed;
+  std::vector<Labelled> latents;
+  Sampler sampler(model, generative, problem.data, seed);
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
     const Variable& variable = model.variables[i];
     const std::string owner = fmt::format("{}: error: '{}'", variable.place, variable.name);
@@ -249,30 +253,29 @@ Simulation simulate(Model& model, const Generative& generative, Dataset data,
       const Node draw = require_draw(generative.variable_draws.at(variable.base), owner);
       sampler.set_variable(i, sampler.draw(draw, variable.axes, owner, &vague));
       if (vague)
-        result.notes.push_back(variable.name +
-                               " has a prior too vague to draw from, and takes its typical value");
+        notify("note: " + variable.name + " has a prior too vague to draw from, and takes its typical value");
     } else if (variable.init) {
       sampler.set_variable(i, sampler.value_of(variable.init, variable.axes));
-      result.notes.push_back(variable.name + " has no prior, and takes its starting value");
+      notify("note: " + variable.name + " has no prior, and takes its starting value");
     } else {
       sampler.set_base(i, sampler.standard_normal(variable.axes));
-      result.notes.push_back(variable.name + " has no prior, and is Normal(0, 1) on its unconstrained scale");
+      notify("note: " + variable.name + " has no prior, and is Normal(0, 1) on its unconstrained scale");
     }
   }
   for (const Quantity& quantity : model.quantities) {
     if (is_latent(model, quantity))
-      result.latents.push_back(
-          {quantity.name, quantity.axes, sampler.value_of(quantity.value, quantity.axes)});
+      latents.push_back(
+          label(problem, quantity.name, quantity.axes, sampler.value_of(quantity.value, quantity.axes)));
   }
   for (std::size_t i = 0; i < model.observations.size(); ++i) {
     const Observation& observation = model.observations[i];
     const std::string owner = fmt::format("{}: error: '{}'", observation.place, observation.name);
     const Node draw = require_draw(generative.observation_draws[i], owner);
-    result.observed.push_back(
-        {observation.name, observation.axes, sampler.draw(draw, observation.axes, owner, nullptr)});
-    if (i + 1 < model.observations.size()) sampler.reveal(result.observed.back());
+    observed.push_back(label(problem, observation.name, observation.axes,
+                             sampler.draw(draw, observation.axes, owner, nullptr)));
+    if (i + 1 < model.observations.size()) sampler.reveal(observed.back());
   }
-  return result;
+  return {std::move(observed), std::move(latents)};
 }
 
 }  // namespace famc

@@ -5,21 +5,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <numeric>
 #include <random>
 
 #include "compiler/error.hpp"
 #include "runtime/data/annotations.hpp"
 #include "runtime/results/analysis/factor_matrices.hpp"
-#include "runtime/results/analysis/network_fit.hpp"
-#include "runtime/results/store/folder.hpp"
-#include "runtime/results/store/saved_fit.hpp"
+#include "runtime/results/analysis/network_model.hpp"
 #include "runtime/system/version.hpp"
 
 namespace famc {
-
-namespace fs = std::filesystem;
 
 namespace {
 
@@ -70,15 +65,15 @@ Json collect(const Places& places, Get get) {
 }
 
 /// For each view, the share of each sample's entries that is missing.
-std::vector<std::vector<float>> missing_by_sample(SavedFit& saved, const FactorSet& set) {
-  Model& model = saved.problem.model;
+std::vector<std::vector<float>> missing_by_sample(Query& saved, const FactorSet& set) {
+  Model& model = saved.model;
   std::vector<Request> requests;
   for (const FactorView& view : set.views) {
     const auto features = static_cast<double>(model.graph->size(view.loadings.axis));
     const Node seen = sum({view.loadings.axis}, model.observations[view.observation].seen);
     requests.push_back({(features - seen) / features, {set.scores.axis}});
   }
-  return summarise(model, saved.problem.data, saved.fit.posterior, requests);
+  return summarise(model, saved.data, saved.posterior, requests);
 }
 
 /// The share that is missing in each of a few hundred runs of samples.
@@ -155,7 +150,7 @@ Places shown_factors(const FactorTable& table) {
 }
 
 /// Some rows, which increase, of summaries that are `width` wide.
-std::vector<std::vector<float>> summarise_rows(SavedFit& saved, const std::vector<Request>& requests,
+std::vector<std::vector<float>> summarise_rows(Query& saved, const std::vector<Request>& requests,
                                                const Places& rows, std::size_t width) {
   std::vector<std::vector<float>> kept(requests.size());
   auto next = rows.begin();
@@ -165,14 +160,14 @@ std::vector<std::vector<float>> summarise_rows(SavedFit& saved, const std::vecto
         std::copy_n(&found[i][(*next - first) * width], width, std::back_inserter(kept[i]));
     }
   };
-  summarise_by_rows(saved.problem.model, saved.problem.data, saved.fit.posterior, requests, keep);
+  summarise_by_rows(saved.model, saved.data, saved.posterior, requests, keep);
   return kept;
 }
 
-Json describe_factors(SavedFit& saved, const FactorMatrices& matrices,
+Json describe_factors(Query& saved, const FactorMatrices& matrices,
                       const std::vector<Annotation>& annotations, std::size_t sample_count,
                       std::vector<std::string>& notes) {
-  Model& model = saved.problem.model;
+  Model& model = saved.model;
   const FactorTable& table = matrices.table;
   const NamedSide& scores = matrices.scores;
   const Places factors = shown_factors(table);
@@ -218,13 +213,13 @@ Json describe_factors(SavedFit& saved, const FactorMatrices& matrices,
   return set;
 }
 
-/// `--annotate` is for the samples of the first set of factors.
-Json describe_sets(SavedFit& saved, const ReportOptions& options, std::vector<std::string>& notes) {
-  const auto all = factor_matrices(saved.problem.model, saved.problem.data, saved.fit.posterior);
+/// An annotation is for the samples of the first set of factors.
+Json describe_sets(Query& saved, const ReportOptions& options, std::vector<std::string>& notes) {
+  const auto all = factor_matrices(saved.model, saved.data, saved.posterior);
   if (all.empty() && !options.annotate.empty()) throw UserError("this fit has no factors to annotate");
   return collect(all_places(all.size()), [&](std::size_t index) {
     const NamedSide& scores = all[index].scores;
-    std::vector<Annotation> annotations = model_annotations(saved.problem, all[index].set.scores);
+    std::vector<Annotation> annotations = model_annotations(saved.model, saved.data, all[index].set.scores);
     for (const std::string& source : options.annotate) {
       if (scores.axis != all[0].scores.axis) break;
       const std::size_t matched = add_annotations(source, scores.labels, annotations);
@@ -236,8 +231,8 @@ Json describe_sets(SavedFit& saved, const ReportOptions& options, std::vector<st
 }
 
 /// The variables that are small enough to list.
-Json describe_variables(SavedFit& saved) {
-  Model& model = saved.problem.model;
+Json describe_variables(Query& saved) {
+  Model& model = saved.model;
   std::vector<const Variable*> small;
   for (const Variable& variable : model.variables) {
     const std::vector<Axis>& axes = variable.axes;
@@ -251,12 +246,12 @@ Json describe_variables(SavedFit& saved) {
   }
   Json list = Json::array();
   if (small.empty()) return list;
-  const auto moments = summarise(model, saved.problem.data, saved.fit.posterior, requests);
+  const auto moments = summarise(model, saved.data, saved.posterior, requests);
   for (std::size_t index = 0; index < small.size(); ++index) {
     const Variable& variable = *small[index];
     for (std::size_t at = 0; at < moments[2 * index].size(); ++at) {
       const std::string label =
-          variable.axes.empty() ? "" : saved.problem.data.labels[model.graph->original(variable.axes[0])][at];
+          variable.axes.empty() ? "" : saved.data.labels[model.graph->original(variable.axes[0])][at];
       list.push_back({{"name", variable.name},
                       {"label", label},
                       {"mean", rounded(moments[2 * index][at])},
@@ -315,17 +310,12 @@ Json describe_curves(const EdgeMatrix& means, const EdgeMatrix& prior, const std
 }
 
 /// Null unless the model has the names that `famc network` needs.
-Json describe_network(SavedFit& saved, const std::string& gold) {
-  EdgeMatrix prior;
-  try {
-    prior = prior_of(saved.problem);
-  } catch (const UserError&) {
-    if (gold.empty()) return nullptr;
-    throw;
-  }
+Json describe_network(Query& saved, const std::string& gold) {
+  if (gold.empty() && !is_network(saved.model)) return nullptr;
+  const EdgeMatrix prior = prior_of(saved.result.problem);
   const EdgeMatrix means{prior.genes, prior.tfs,
-                         edge_summary(saved.problem, saved.fit.posterior, Statistic::Mean)};
-  const std::vector<double> sds = edge_summary(saved.problem, saved.fit.posterior, Statistic::Sd);
+                         edge_summary(saved.result.problem, saved.posterior, Statistic::Mean)};
+  const std::vector<double> sds = edge_summary(saved.result.problem, saved.posterior, Statistic::Sd);
   const auto top_edges = [&](bool known) {
     const auto key = [&](std::size_t cell) {
       return (prior.values[cell] != 0) == known ? means.values[cell] : NAN;
@@ -344,23 +334,21 @@ Json describe_network(SavedFit& saved, const std::string& gold) {
           {"curves", gold.empty() ? Json::array() : describe_curves(means, prior, gold)}};
 }
 
-Json describe_fit(const fs::path& file, const ReportOptions& options, std::vector<std::string>& notes) {
-  SavedFit saved = read_fit(file, Purpose::Results);
-  const Fit& fit = saved.fit;
-  const Sources& sources = saved.problem.sources;
+Json describe_fit(const Result& result, const Json& inputs, const ReportOptions& options,
+                  std::vector<std::string>& notes) {
+  Query saved(result);
+  const Fit& fit = saved.result.fit;
+  const Sources& sources = saved.result.problem.sources;
   Json trace = Json::array();
   for (std::size_t at = 0; at < fit.trace.size(); ++at) {
     if (at % (1 + (fit.trace.size() / most_points)) == 0 || at + 1 == fit.trace.size())
       trace.push_back({fit.trace[at].step, rounded(fit.trace[at].objective, 10)});
   }
-  // Only the summary knows how the inputs were read. A fit without one is still a fit.
-  Json summary = Json::parse(std::ifstream(file.parent_path() / summary_file), nullptr, false);
-  if (!summary.is_object()) summary = Json::object();
   return {{"model", sources.main},
           {"source", sources.files.at(sources.main)},
-          {"options", saved.problem.model.options},
-          {"seed", fmt::to_string(saved.options.seed)},
-          {"kl_weight", saved.options.kl_weight},
+          {"options", saved.model.options},
+          {"seed", fmt::to_string(saved.result.options.seed)},
+          {"kl_weight", saved.result.options.kl_weight},
           {"status", status_name(fit.status)},
           {"failure", fit.failure},
           {"steps", fit.steps},
@@ -368,45 +356,40 @@ Json describe_fit(const fs::path& file, const ReportOptions& options, std::vecto
           {"elbo_se", fit.elbo_se},
           {"seconds", fit.compile_seconds + fit.start_seconds + fit.optimise_seconds},
           {"trace", trace},
-          {"inputs", summary.value("inputs", Json::array())},
+          {"inputs", inputs},
           {"network", describe_network(saved, options.gold)},
           {"sets", describe_sets(saved, options, notes)},
           {"variables", describe_variables(saved)}};
 }
 
-/// The first lines of each table that `compare` and `network` write.
-Json read_tables(const fs::path& folder) {
-  Json tables = Json::object();
-  for (const std::string name : {"comparison", "search", "evaluation", "calibration", "edges"}) {
-    std::ifstream file(folder / (name + ".tsv"));
-    std::string text;
-    std::string line;
-    for (std::size_t count = 0; count <= most_lines && std::getline(file, line); ++count) text += line + '\n';
-    if (!text.empty()) tables[name] = text;
-  }
-  // Users save tables of their own beside a fit, under such names too.
-  if (!fs::exists(folder / fit_file) && (tables.contains("comparison") || tables.contains("search")))
-    return tables;
-  return Json::object();
-}
-
 }  // namespace
 
-Report make_report(const fs::path& folder, const ReportOptions& options) {
-  Report report;
-  const Json tables = read_tables(folder);
-  fs::path fit_folder = tables.empty() ? folder : fs::path();
-  const fs::path inner = folder / (tables.contains("comparison") ? "best" : "fit");
-  if (!tables.empty() && fs::exists(inner / fit_file)) fit_folder = inner;
-  if (fit_folder.empty() && (!options.annotate.empty() || !options.gold.empty()))
-    throw UserError(
-        fmt::format("--annotate and --gold need one fit, and there is none in {}", inner.string()));
+std::string tables_json(const std::map<std::string, Table>& tables) {
+  Json all = Json::object();
+  for (const auto& [name, table] : tables) {
+    all[name] = collect(all_places(std::min(table.rows.size(), most_lines)), [&](std::size_t row) {
+      Json record;
+      for (std::size_t column = 0; const Cell& cell : table.rows[row])
+        record[table.columns[column++]] = cell.is_number ? Json(cell.number) : Json(cell.text);
+      return record;
+    });
+  }
+  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
+Report make_report(const Subject& subject, const ReportOptions& options) {
+  Report report;
+  const auto object_in = [](const std::string& text) {
+    const Json json = Json::parse(text, nullptr, false);
+    return json.is_object() ? json : Json::object();
+  };
+  const Json inputs = object_in(subject.summary).value("inputs", Json::array());
   const Json data = {
-      {"title", fs::weakly_canonical(fs::absolute(folder)).filename().string()},
+      {"title", subject.title},
       {"version", version()},
-      {"tables", tables},
-      {"fit", fit_folder.empty() ? Json() : describe_fit(find_fit(fit_folder), options, report.notes)}};
+      {"tables", object_in(subject.tables)},
+      {"fit",
+       subject.result != nullptr ? describe_fit(*subject.result, inputs, options, report.notes) : Json()}};
   report.html = page_start;
   // With no '<' in the data, no label can end the script that holds them.
   for (const char c : data.dump(-1, ' ', false, Json::error_handler_t::replace))

@@ -3,10 +3,12 @@
 // One HTML page about a fit, a comparison or a network. The C++ gathers what to show as JSON, and the scripts
 // in page/ draw it.
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "runtime/results/store/saved_fit.hpp"
+#include "runtime/results/tables/table.hpp"
 
 namespace famc {
 
@@ -20,8 +22,16 @@ struct Report {
   std::vector<std::string> notes;  ///< a sentence each
 };
 
-/// `folder` is the `--out` of `fit`, `compare` or `network`.
-Report make_report(const std::filesystem::path& folder, const ReportOptions& options);
+struct Subject {
+  std::string title;
+  const Result* result = nullptr;
+  std::string summary;  ///< the result's, which alone knows how the inputs were read; may be empty
+  std::string tables;   ///< of a comparison or a network, from `tables_json`; may be empty
+};
+
+Report make_report(const Subject& subject, const ReportOptions& options);
+/// As much of some tables as a page shows.
+std::string tables_json(const std::map<std::string, Table>& tables);
 
 /// The page's text up to its data, and after them. CMake builds both from page/.
 extern const std::string_view page_start;

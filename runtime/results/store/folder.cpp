@@ -12,6 +12,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/system/memory.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 
@@ -32,29 +33,32 @@ void try_writing(const fs::path& folder) {
   unlink(probe.c_str());
 }
 
-void refuse_earlier_results(const fs::path& folder, IfExists if_exists) {
-  const bool has_fit = fs::exists(folder / fit_file);
-  if (has_fit && if_exists == IfExists::Refuse) {
-    throw UserError(fmt::format(
-        "{} already holds a fit\n  continue it with --resume, replace it with --overwrite, or choose "
-        "another --out",
-        folder.string()));
-  }
-  for (const char* name : {fit_file, summary_file, variance_file}) {
+void refuse_earlier_results(const fs::path& folder, IfExists if_exists, std::vector<std::string> names) {
+  // Without saved work there is nothing to resume, and these files are somebody else's.
+  const fs::path work = folder / (names.empty() ? fit_file : runs_folder);
+  if (names.empty()) names = {summary_file, variance_file};
+  names.insert(names.begin(), work.filename());
+  for (const std::string& name : names) {
     const fs::path file = folder / name;
-    if (fs::is_directory(file)) throw unwritable(folder, std::make_error_code(std::errc::is_a_directory));
-    if (fs::exists(file) && !has_fit && if_exists != IfExists::Overwrite) {
-      throw UserError(fmt::format(
-          "the fit would replace {}\n  allow that with --overwrite, or choose another --out", file.string()));
-    }
+    if (file.has_extension() && fs::is_directory(file))
+      throw unwritable(folder, std::make_error_code(std::errc::is_a_directory));
+    if (!fs::exists(file) || if_exists == IfExists::Overwrite ||
+        (if_exists == IfExists::Resume && fs::exists(work)))
+      continue;
+    throw UserError(
+        name == fit_file ? folder.string() + " already holds a fit" : file.string() + " already exists",
+        fmt::format("{}replace it with {}, or choose another {}",
+                    fs::exists(work) ? "continue it with " + option("resume") + ", " : "",
+                    option("overwrite"), option("out")));
   }
 }
 
 }  // namespace
 
-OutputFolder::OutputFolder(fs::path path, IfExists if_exists) : path_(std::move(path)) {
+OutputFolder::OutputFolder(fs::path path, IfExists if_exists, const std::vector<std::string>& others)
+    : path(std::move(path)), if_exists(if_exists) {
   try {
-    claim(if_exists);
+    team::lead([&] { claim(others); });
   } catch (...) {
     release();
     throw;
@@ -63,41 +67,46 @@ OutputFolder::OutputFolder(fs::path path, IfExists if_exists) : path_(std::move(
 
 OutputFolder::~OutputFolder() { release(); }
 
-void OutputFolder::claim(IfExists if_exists) {
+void OutputFolder::claim(const std::vector<std::string>& others) {
   std::error_code error;
-  created_ = fs::create_directories(path_, error);
-  if (error) throw unwritable(path_, error);
-  try_writing(path_);
-  lock_ = open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  created_ = fs::create_directories(path, error);
+  if (error) throw unwritable(path, error);
+  try_writing(path);
+  lock_ = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   // Some network file systems have no locks. That is no reason to refuse a fit.
   if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     created_ = false;
-    throw UserError(fmt::format("another famc is writing to {}", path_.string()));
+    throw UserError(fmt::format("another famc is writing to {}", path.string()));
   }
-  refuse_earlier_results(path_, if_exists);
+  refuse_earlier_results(path, if_exists, others);
 }
 
 void OutputFolder::release() {
-  if (created_) rmdir(path_.c_str());
+  if (created_) rmdir(path.c_str());
   if (lock_ >= 0) close(lock_);
 }
 
-void OutputFolder::require_space(std::int64_t bytes) const {
+void OutputFolder::require_space(double bytes) const {
   std::error_code error;
-  const fs::space_info space = fs::space(path_, error);
-  if (error || space.capacity == 0 || std::cmp_less_equal(bytes, space.available)) return;
+  const fs::space_info space = fs::space(path, error);
+  if (error || space.capacity == 0 || bytes <= static_cast<double>(space.available)) return;
   throw UserError(fmt::format("saving this fit takes at least {}, and {} has {} free", format_bytes(bytes),
-                              path_.string(), format_bytes(static_cast<std::int64_t>(space.available))));
+                              path.string(), format_bytes(space.available)));
 }
 
-fs::path scratch_beside(const fs::path& folder) { return std::getenv("TMPDIR") == nullptr ? folder : ""; }
+Context OutputFolder::with_scratch(Context context) const {
+  std::error_code unknown;
+  if (context.scratch.empty() && std::getenv("TMPDIR") == nullptr && fs::is_directory(path, unknown))
+    context.scratch = path;
+  return context;
+}
 
 fs::path find_fit(const fs::path& path) {
   std::error_code error;
   fs::path file = fs::is_directory(path, error) ? path / fit_file : path;
   if (!fs::exists(file, error)) {
-    throw UserError(fmt::format("there is no fit at {}\n  give the folder that was the --out of famc fit",
-                                path.string()));
+    throw UserError(fmt::format("there is no fit at {}\n  give the folder that was the {} of a fit",
+                                path.string(), option("out")));
   }
   return file;
 }

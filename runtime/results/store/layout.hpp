@@ -3,7 +3,6 @@
 // What the writer and the reader of a saved fit must agree on.
 
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -204,7 +204,8 @@ void read_data(const Group& parent, Problem& problem) {
     std::optional<SavedMatrix>& matrix = matrices[i];
     std::optional<Streamed> streamed;
     if (file && matrix) streamed = stream_saved(file, *std::move(matrix));
-    problem.data.arrays.push_back(read_array(groups[i], model.inputs[i], *model.graph, std::move(streamed)));
+    share(problem.data.arrays.emplace_back(
+        read_array(groups[i], model.inputs[i], *model.graph, std::move(streamed))));
   }
 }
 
@@ -247,10 +248,10 @@ void read_state(const Group& optimiser, Fit& fit) {
   for (const std::string& name : numbers.listAttributeNames()) get(numbers, name, fit.state_numbers[name]);
 }
 
-SavedFit read_all(const Group& root, const std::filesystem::path& path, Purpose purpose) {
+Result read_all(const Group& root, const std::filesystem::path& path, Purpose purpose) {
   if (!root.hasAttribute("famc_format"))
     throw UserError(fmt::format("{} was not written by famc", path.string()));
-  SavedFit saved;
+  Result saved;
   get(root, "famc_version", saved.famc_version);
   if (const int format = root.getAttribute("famc_format").read<int>(); format > format_version) {
     throw UserError(
@@ -282,7 +283,7 @@ SavedFit read_all(const Group& root, const std::filesystem::path& path, Purpose 
 
 }  // namespace
 
-SavedFit read_fit(const std::filesystem::path& path, Purpose purpose) {
+Result read_fit(const std::filesystem::path& path, Purpose purpose) {
   const HighFive::SilenceHDF5 silence;
   const auto refuse = [&](const std::exception& error) {
     return UserError(

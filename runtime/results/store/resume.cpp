@@ -102,7 +102,7 @@ void list_problem_changes(const Problem& before, const Problem& now, std::vector
 
 }  // namespace
 
-std::vector<std::string> obstacles_to_resuming(const SavedFit& saved, const Problem& problem,
+std::vector<std::string> obstacles_to_resuming(const Result& saved, const Problem& problem,
                                                const FitOptions& options) {
   if (saved.famc_version != version()) {
     return {fmt::format("it was made by famc {}, and this is famc {}", saved.famc_version, version())};

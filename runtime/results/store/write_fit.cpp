@@ -1,5 +1,6 @@
 #include <highfive/highfive.hpp>
 
+#include "compiler/error.hpp"
 #include "runtime/data/streams/streams.hpp"
 #include "runtime/results/store/hdf5_output.hpp"
 #include "runtime/results/store/layout.hpp"
@@ -151,8 +152,9 @@ void write_state(const Group& optimiser, const Fit& fit) {
   for (const auto& [name, value] : fit.state_numbers) set(numbers, name, value);
 }
 
-void write_all(const Group& root, const Problem& problem, const FitOptions& options, const Fit& fit,
-               const Posterior* arranged) {
+void write_all(const Group& root, const Result& result) {
+  const Problem& problem = result.problem;
+  const Fit& fit = result.fit;
   set(root, "famc_format", format_version);
   set(root, "famc_version", std::string(version()));
   set(root, "status", std::string(status_name(fit.status)));
@@ -162,13 +164,13 @@ void write_all(const Group& root, const Problem& problem, const FitOptions& opti
   write_model(root.group("model"), problem);
   write_labels(root.group("labels"), problem);
   write_data(root.group("data"), problem);
-  write_posterior(root.group("posterior"), problem.model, arranged ? *arranged : fit.posterior);
+  write_posterior(root.group("posterior"), problem.model, fit.posterior);
   write_trace(root.group("trace"), fit.trace);
 
   const Group optimiser = root.group("optimiser");
-  for_each_option(options, [&](const char* name, const auto& value) { set(optimiser, name, value); });
+  for_each_option(result.options, [&](const char* name, const auto& value) { set(optimiser, name, value); });
   write_state(optimiser, fit);
-  if (arranged) write_posterior(optimiser.group("posterior"), problem.model, fit.posterior);
+  if (!result.unsorted.empty()) write_posterior(optimiser.group("posterior"), problem.model, result.unsorted);
 }
 
 }  // namespace
@@ -183,9 +185,10 @@ const char* status_name(Status status) {
   return "";
 }
 
-void write_fit(const std::filesystem::path& path, const Problem& problem, const FitOptions& options,
-               const Fit& fit, const Posterior* arranged) {
-  Hdf5Output::create(path, [&](const Group& root) { write_all(root, problem, options, fit, arranged); });
+void write_fit(const std::filesystem::path& path, const Result& result) {
+  if (result.is_placed)
+    throw UserError("new samples cannot be saved as a fit\n  save the fit that placed them");
+  Hdf5Output::create(path, [&](const Group& root) { write_all(root, result); });
 }
 
 }  // namespace famc

@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "compiler/graph/differentiate.hpp"
-#include "runtime/engine/objective/plan.hpp"
+#include "runtime/infer/steps.hpp"
 #include "tests/unit/support/random_models.hpp"
 #include "tests/unit/support/worst_error.hpp"
 
@@ -16,6 +16,8 @@ namespace famc {
 namespace {
 
 /// How many of the models took each of the rarer forms.
+const Recipe stepping{.add_lists = [](Plan& plan) { StepRule(plan, {}); }};
+
 struct Coverage {
   int expanded = 0;
   int sparse = 0;
@@ -103,7 +105,7 @@ Cost step_cost(const std::string& name, const std::vector<std::int64_t>& sizes, 
     }
     if (holes) array.missing.holes = {0};
   }
-  return TrainingPlan(model, data, {}).step_cost;
+  return Plan(model, data, stepping).step_cost;
 }
 
 TEST_CASE("compiled objectives and gradients match the interpreter, to the bit on any number of threads") {
@@ -140,7 +142,7 @@ let level = log1p(y) + 2 * sqrt(y)
 observe level ~ Normal(mean(n, level) + sum(k, z * w), 1)
 )");
   const Dataset data{.arrays = {{.sparse = SparseRows{.values = std::vector<float>(300000, 1)}}}};
-  CHECK(TrainingPlan(model, data, {}).step_cost.sparse_sums == 2);
+  CHECK(Plan(model, data, stepping).step_cost.sparse_sums == 2);
 }
 
 }  // namespace

@@ -20,8 +20,10 @@ Grid grid_of(const Matrix& matrix) {
 }
 
 Centred centred_of(const Grid& grid, bool sparse, Support support = Support::Real) {
-  const Observed observed{grid.rows, grid.columns, std::make_shared<Array>(array_of(grid, sparse))};
-  return centre(observed, transform_for(observed, support), rows_by_group(observed, {}, {}, -1).front());
+  const auto observed =
+      std::make_shared<ObservedRuns>(Observed{grid.rows, grid.columns, array_of(grid, sparse)});
+  return {observed, std::make_shared<Transform>(transform_for(*observed, support)),
+          observed->rows_by_group({}, {}, -1).front()};
 }
 
 Grid plainly_centred(Grid grid) {

@@ -156,7 +156,7 @@ TEST_CASE("starts: a function of sparse data stays sparse, and starts like the s
   Model model = model_from(text);
   const Dataset data = planted::bind(model, {{"y", y}}, true);
   const FactorSet set = find_factor_sets(model).at(0);
-  CHECK(observed_matrix(model, data, set.views[0], set.scores.axis).array->dense.empty());
+  CHECK(observed_matrix(model, data, set.views[0], set.scores.axis).array.dense.empty());
 }
 
 TEST_CASE("starts: degenerate data give finite starts with factors that differ") {

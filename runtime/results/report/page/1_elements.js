@@ -37,17 +37,6 @@ function quantile(sorted, share) {
 
 const ascending = (values) => values.filter(known).sort((a, b) => a - b);
 
-/** An object for each row, by the header's names. A quoted field may hold tabs, line ends and quotes. */
-function parseTsv(text) {
-  const rows = [[]];
-  for (const [, quoted, plain, end] of text.matchAll(/(?:"((?:[^"]|"")*)"|([^\t\n]*))([\t\n])/gy)) {
-    rows.at(-1).push(plain ?? quoted.replaceAll('""', '"'));
-    if (end === "\n") rows.push([]);
-  }
-  const [header, ...body] = rows.slice(0, -1);
-  return body.map((row) => Object.fromEntries(header.map((name, column) => [name, row[column] ?? ""])));
-}
-
 const section = (title, caption, ...children) =>
   html("section", {}, html("h2", {}, title), caption && html("p", { class: "quiet" }, caption), children);
 const notice = (text) => html("p", { class: "notice" }, text);

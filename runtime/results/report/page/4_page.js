@@ -74,15 +74,15 @@ function comparisonSection(rows) {
         label: row.candidate,
         value: row.heldout_lpd - members[0].heldout_lpd,
         error: 2 * parseFloat(row.diff_se),
-        colour: row.tied === "1" ? COLOURS[0] : COLOURS[5],
+        colour: row.tied === 1 ? COLOURS[0] : COLOURS[5],
       })),
-      notes: members.map((row, at) => (at === 0 ? "best" : row.tied === "1" ? "cannot be told apart" : "")),
+      notes: members.map((row, at) => (at === 0 ? "best" : row.tied === 1 ? "cannot be told apart" : "")),
       plotWidth: 460,
       labelLength: 70,
     });
   };
   const line = (row) => [
-    figureOf(row.rank, 6), row.candidate, figureOf(row.heldout_lpd, 5), row.rank === "1" ? "" : figureOf(row.diff_se, 2), figureOf(row.heldout_rmse, 4),
+    figureOf(row.rank, 6), row.candidate, figureOf(row.heldout_lpd, 5), row.rank === 1 ? "" : figureOf(row.diff_se, 2), figureOf(row.heldout_rmse, 4),
     figureOf(row.elbo, 7), figureOf(row.seconds, 2), row.status, row.note,
   ];
   return section(
@@ -139,7 +139,7 @@ function edgesSection({ known: given, novel, curves }) {
 
 function edgesOfTable(rows) {
   const top = (inPrior) => rows.filter((row) => row.in_prior === inPrior).slice(0, 50);
-  return { known: top("1"), novel: top("0"), curves: [] };
+  return { known: top(1), novel: top(0), curves: [] };
 }
 
 function facts(fit, tables) {
@@ -155,8 +155,7 @@ function facts(fit, tables) {
   return html("div", { class: "facts" }, pairs.map((pair) => pair && html("div", {}, html("b", {}, pair[0]), html("span", { class: "quiet" }, pair[1]))));
 }
 
-function drawPage({ title, version, fit, tables: texts }) {
-  const tables = Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, parseTsv(text)]));
+function drawPage({ title, version, fit, tables }) {
   const edges = fit?.network ?? (tables.search && tables.edges && edgesOfTable(tables.edges));
   // `famc network` ends its fit on purpose, at the step where validation peaked.
   if (fit && tables.search && fit.status !== "converged" && fit.status !== "diverged") fit.status = "stopped_early";

@@ -1,14 +1,12 @@
-#include "runtime/cli/table.hpp"
+#include "runtime/results/tables/table.hpp"
 
 #include <fmt/compile.h>
 #include <omp.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <fstream>
-
-#include "runtime/system/atomic_file.hpp"
 
 namespace famc {
 
@@ -86,25 +84,55 @@ std::string field(const std::string& label, bool exact) {
   return quoted + '"';
 }
 
-void save_table(const std::filesystem::path& path, const std::function<void(const Sink&)>& write) {
-  replace_file(path, [&](const std::filesystem::path& partial) {
-    std::ofstream file(partial, std::ios::binary);
-    write([&](std::string_view text) { file << text; });
-    file.close();
-    if (!file) throw std::runtime_error(path.string() + " could not be written");
-  });
+Labelled label(const Problem& problem, std::string name, const std::vector<Axis>& axes,
+               std::vector<float> values, std::int64_t first) {
+  const Graph& graph = *problem.model.graph;
+  Labelled array{std::move(name), {}, std::move(values), first};
+  for (const Axis axis : axes) {
+    std::span<const std::string> labels = problem.data.labels.at(graph.original(axis));
+    if (axis == axes[0])
+      labels = labels.subspan(
+          first, array.values.size() / static_cast<std::size_t>(graph.volume(Axes(axes) - Axes{axis})));
+    array.axes.push_back({graph.axes[axis].name, {labels.begin(), labels.end()}});
+  }
+  return array;
 }
 
-void print_table(const std::string& name, const std::vector<TableAxis>& axes,
-                 const std::vector<float>& values, bool exact_labels, const Sink& sink, std::size_t first) {
-  std::size_t rows = values.size();
-  for (std::size_t side = 1; side < axes.size(); ++side) rows /= axes[side].labels.size();
+Cell::Cell(double number, int digits)
+    : text(std::isnan(number) ? "NA" : fmt::format("{:.{}g}", number, digits)), number(number) {}
+
+std::string as_tsv(const Table& table) {
+  std::string text = fmt::format("{}\n", fmt::join(table.columns, "\t"));
+  for (const auto& row : table.rows) {
+    for (const Cell& cell : row)
+      text += (cell.is_number || cell.text.empty() ? cell.text : field(cell.text)) + '\t';
+    text.back() = '\n';
+  }
+  return text;
+}
+
+std::string as_columns(const Table& table) {
+  auto rows = table.rows;
+  rows.emplace(rows.begin(), table.columns.begin(), table.columns.end());
+  std::vector<std::size_t> widths(table.columns.size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].text.size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) text += fmt::format("{:{}}", row[i].text, widths[i] + 2);
+    text += row.back().text + '\n';
+  }
+  return text;
+}
+
+void print_table(const Labelled& array, const Sink& sink, bool exact_labels) {
+  const auto& [name, axes, values, first] = array;
   Lines lines;
   std::string header;
-  for (const TableAxis& axis : axes) {
-    const auto labels = lines.keys.empty() ? axis.labels.subspan(first, rows) : axis.labels;
+  for (const Labelled::Side& axis : axes) {
     Fields& fields = lines.keys.emplace_back();
-    for (const std::string& label : labels) fields.push_back(field(label, exact_labels));
+    for (const std::string& label : axis.labels) fields.push_back(field(label, exact_labels));
     header += field(axis.name, exact_labels) + '\t';
   }
   header += field(name, exact_labels);

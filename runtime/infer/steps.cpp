@@ -1,8 +1,6 @@
-#include "runtime/infer/update.hpp"
+#include "runtime/infer/steps.hpp"
 
 #include <cmath>
-
-#include "compiler/graph/differentiate.hpp"
 
 namespace famc {
 namespace {
@@ -14,17 +12,20 @@ Node clamp(Node x, Node bound) { return min(max(x, -bound), bound); }
 Node clamp(Node x, double bound) { return min(max(x, -bound), bound); }
 Node is_negative(Node x) { return less(x, x.graph().constant(0)); }
 
+}  // namespace
+
 /// The steps of one variable. A gradient with no draws in it is trusted, and its step tuned by its signs.
 /// Under draws or minibatches, any use of the current sign would bias the result, so those steps are scaled
 /// by the noise.
-class Steps {
+class Moves {
  public:
   /// With `is_sampled`, the gradients are those of a minibatch.
-  Steps(Update& update, Node rate, bool is_sampled)
-      : update_(update),
+  Moves(StepRule& rule, Plan& plan, Node rate, bool is_sampled)
+      : rule_(rule),
+        plan_(plan),
         graph_(rate.graph()),
         rate_(rate),
-        age_(is_sampled ? update.settings.shared_age : update.settings.age),
+        age_(is_sampled ? rule.shared_age_ : rule.age_),
         is_sampled_(is_sampled) {}
 
   Node adam(Node parameter, Node gradient, const FitOptions& options) {
@@ -74,7 +75,7 @@ class Steps {
   }
 
   Node assign(Node leaf, Node value) {
-    update_.outputs.push_back({leaf, value});
+    plan_.lists[0].push_back({leaf, value});
     return value;
   }
 
@@ -82,8 +83,7 @@ class Steps {
   bool is_noisy(Node gradient) const { return is_sampled_ || gradient->has(Role::Noise); }
 
   Node memory(Node parameter, const char* name) {
-    const Tensor& owner = tensor_of(parameter);
-    return update_.memory.emplace_back(graph_.add_tensor({owner.name + ":" + name, Role::State, owner.axes}));
+    return rule_.memory_.emplace_back(plan_.add_state(parameter, name));
   }
 
   /// Since the last step.
@@ -104,20 +104,23 @@ class Steps {
   /// Correlated entries that each take a whole Newton step overshoot together, which shows as a flip of sign.
   Node gain(Node parameter, Node newton, Node growth, Node largest) {
     const Node previous = memory(parameter, "previous");
-    const Node old = update_.gains[parameter] = memory(parameter, "gain");
+    const Node old = rule_.gains[parameter] = memory(parameter, "gain");
     const Node flipped = is_negative(assign(previous, newton) * previous);
     const Node factor = where(flipped, graph_.constant(0.7), growth);
     return assign(old, min(where(non_zero(old), old, 0.5) * factor, largest));
   }
 
-  Update& update_;
+  StepRule& rule_;
+  Plan& plan_;
   Graph& graph_;
   Node rate_;
   Node age_;
   bool is_sampled_;
 };
 
-GuideLeaves natural_steps(Steps& steps, const GuideLeaves& guide, const std::map<Node, Node>& gradients,
+namespace {
+
+GuideLeaves natural_steps(Moves& steps, const GuideLeaves& guide, const std::map<Node, Node>& gradients,
                           double kl_weight) {
   Graph& graph = guide[Location].graph();
   if (!guide[LogScale])
@@ -138,27 +141,16 @@ GuideLeaves natural_steps(Steps& steps, const GuideLeaves& guide, const std::map
 
 }  // namespace
 
-Update make_update(const Model& model, const Guides& guides, Node objective, const FitOptions& options,
-                   const Batching& batching) {
-  const auto setting = [&](const char* name) { return model.graph->add_tensor({name, Role::Setting}); };
-  Update update{.settings = {.age = setting("age"), .shared_age = setting("shared_age")}};
-  update.parameters = guides.parameters();
-  const std::vector<Node> derivatives = differentiate(objective, update.parameters);
-  std::map<Node, Node> gradients;
-  const auto is_local = [&](Node leaf) {
-    return batching.weights && leaf->axes.covers(batching.weights->axes);
-  };
-  for (std::size_t i = 0; i < derivatives.size(); ++i) {
-    const Node leaf = update.parameters[i];
-    gradients[leaf] = is_local(leaf) ? derivatives[i] / batching.weights : derivatives[i];
-  }
-
+StepRule::StepRule(Plan& plan, const FitOptions& options)
+    : seed_(options.seed), age_(plan.add_setting("age")), shared_age_(plan.add_setting("shared_age")) {
+  const Model& model = plan.model;
+  const std::map<Node, Node>& gradients = plan.gradients;
+  plan.add({});
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
-    const GuideLeaves& guide = guides[i];
-    update.slopes.push_back(gradients.at(guide[Location]));
-    const bool is_sampled = batching.has_minibatches && !is_local(guide[Location]) &&
-                            std::ranges::count(reachable({update.slopes.back()}), batching.weights) > 0;
-    Steps steps(update, update.settings.rates.emplace_back(setting("rate")), is_sampled);
+    const GuideLeaves& guide = plan.guides[i];
+    const bool is_sampled = plan.has_minibatches && !plan.is_local(guide[Location]) &&
+                            std::ranges::count(reachable({gradients.at(guide[Location])}), plan.weights) > 0;
+    Moves steps(*this, plan, rates_.emplace_back(plan.add_setting("rate")), is_sampled);
     GuideLeaves moves;
     if (!uses_adam(options)) moves = natural_steps(steps, guide, gradients, options.kl_weight);
     for (const Part part : parts_of(model.variables[i])) {
@@ -170,7 +162,30 @@ Update make_update(const Model& model, const Guides& guides, Node objective, con
       steps.assign(guide[part], std::isfinite(most) ? min(max(moved, least), most) : moved);
     }
   }
-  return update;
+  for (const Node parameter : plan.parameters) remembered_.push_back(plan.add_state(parameter, "remembered"));
+}
+
+void StepRule::take(Objective& objective, const Step& step) const {
+  Device& device = objective.device();
+  for (const Node leaf : rates_) device.set(leaf, step.rate);
+  for (const int variable : step.held) device.set(rates_[variable], 0);
+  device.set(age_, static_cast<double>(step.age));
+  if (step.is_local) return objective.blocks()->run_pass(0, seed_, step.draw, false);
+  if (!objective.plan().has_minibatches) return objective.run(0, step.draw);
+  objective.blocks()->run_minibatches(0, seed_, step.draw, [&](std::int64_t done, std::int64_t count) {
+    device.set(shared_age_, static_cast<double>(((step.age - 1) * count) + done));
+  });
+}
+
+void StepRule::remember(Objective& objective) const {
+  for (std::size_t i = 0; i < remembered_.size(); ++i)
+    objective.device().copy(objective.plan().parameters[i], remembered_[i]);
+}
+
+void StepRule::undo(Objective& objective) const {
+  for (std::size_t i = 0; i < remembered_.size(); ++i)
+    objective.device().copy(remembered_[i], objective.plan().parameters[i]);
+  for (const Node leaf : memory_) objective.device().clear(leaf);
 }
 
 }  // namespace famc

@@ -1,4 +1,4 @@
-#include "runtime/cli/network_files.hpp"
+#include "runtime/workflows/inferred_network.hpp"
 
 #include <fmt/format.h>
 
@@ -6,29 +6,10 @@
 #include <cmath>
 #include <map>
 
-#include "runtime/cli/table.hpp"
-#include "runtime/system/atomic_file.hpp"
-
 namespace famc {
 namespace {
 
 using Names = std::vector<std::string>;
-
-std::string number(double value) {
-  return std::isnan(value) ? "NA" : fmt::to_string(static_cast<float>(value));
-}
-
-std::string matrix_tsv(const std::string& corner, const Names& rows, const Names& columns,
-                       const std::vector<double>& values) {
-  std::string text = field(corner);
-  for (const std::string& column : columns) text += '\t' + field(column);
-  auto value = values.begin();
-  for (const std::string& row : rows) {
-    text += '\n' + field(row);
-    for (std::size_t column = 0; column < columns.size(); ++column) (text += '\t') += number(*value++);
-  }
-  return text + '\n';
-}
 
 /// Appends the names that `all` lacks, and returns the place of each of `names` in it.
 std::vector<std::size_t> merge_names(Names& all, const Names& names) {
@@ -45,13 +26,10 @@ std::vector<std::size_t> merge_names(Names& all, const Names& names) {
 
 }  // namespace
 
-InferredNetwork summarise_network(Problem& problem, const Posterior& posterior) {
+InferredNetwork summarise_network(const Problem& problem, const Posterior& posterior) {
   InferredNetwork network{.means = prior_of(problem), .sds = edge_summary(problem, posterior, Statistic::Sd)};
   network.prior = std::exchange(network.means.values, edge_summary(problem, posterior, Statistic::Mean));
-  network.effects.assign(network.prior.size(), NAN);
-  if (const auto effect = edge_request(problem.model, "effect", Statistic::Mean))
-    std::ranges::copy(summarise(problem.model, problem.data, posterior, {*effect})[0],
-                      network.effects.begin());
+  network.effects = edge_summary(problem, posterior, Statistic::Mean, "effect");
   return network;
 }
 
@@ -87,10 +65,19 @@ InferredNetwork consensus(const std::vector<InferredNetwork>& networks) {
   return all;
 }
 
-void write_edges(const std::filesystem::path& folder, const InferredNetwork& network, std::int64_t top) {
+std::string scores_tsv(const InferredNetwork& network) {
   const auto& [genes, tfs, means] = network.means;
-  replace_text(folder / "scores.tsv", matrix_tsv("gene", genes, tfs, means));
+  std::string text = "gene";
+  for (const std::string& tf : tfs) text += '\t' + field(tf);
+  for (std::size_t cell = 0; cell < means.size(); ++cell) {
+    if (cell % tfs.size() == 0) text += '\n' + field(genes[cell / tfs.size()]);
+    (text += '\t') += std::isnan(means[cell]) ? "NA" : fmt::to_string(static_cast<float>(means[cell]));
+  }
+  return text + '\n';
+}
 
+Table edge_table(const InferredNetwork& network, std::int64_t top) {
+  const auto& [genes, tfs, means] = network.means;
   std::vector<std::pair<double, std::size_t>> order;
   for (std::size_t cell = 0; cell < means.size(); ++cell) {
     if (!std::isnan(means[cell])) order.emplace_back(-means[cell], cell);
@@ -98,30 +85,18 @@ void write_edges(const std::filesystem::path& folder, const InferredNetwork& net
   const auto end = order.begin() + std::min(top, std::ssize(order));
   std::ranges::partial_sort(order, end);
   order.erase(end, order.end());
-  std::string text = "tf\tgene\tscore\tsd\tsign\teffect\tin_prior\n";
+  Table table{{"tf", "gene", "score", "sd", "sign", "effect", "in_prior"}};
   for (const auto& [negated, cell] : order) {
     const double effect = network.effects[cell];
-    text += fmt::format("{}\t{}\t{}\t{}\t{}\t{}\t{:d}\n", field(tfs[cell % tfs.size()]),
-                        field(genes[cell / tfs.size()]), number(means[cell]), number(network.sds[cell]),
-                        number(effect == 0 ? 0 : effect / std::abs(effect)), number(effect),
-                        network.prior[cell] != 0);
+    table.rows.push_back({tfs[cell % tfs.size()],
+                          genes[cell / tfs.size()],
+                          {means[cell], 9},
+                          network.sds[cell],
+                          effect == 0 ? 0 : effect / std::abs(effect),
+                          effect,
+                          network.prior[cell] != 0 ? 1.0 : 0.0});
   }
-  replace_text(folder / "edges.tsv", text);
-}
-
-void write_activity(const std::filesystem::path& folder, Problem& problem, const Posterior& posterior) {
-  const Graph& graph = *problem.model.graph;
-  const auto activity = std::ranges::find(problem.model.quantities, "activity", &Quantity::name);
-  if (activity == problem.model.quantities.end() || activity->axes.size() != 2) return;
-  std::vector<TableAxis> axes;
-  for (const Axis axis : activity->axes)
-    axes.push_back({graph.axes[axis].name, problem.data.labels[graph.original(axis)]});
-  save_table(folder / "activity.tsv", [&](const Sink& sink) {
-    summarise_by_rows(problem.model, problem.data, posterior, {{activity->value, activity->axes}},
-                      [&](std::int64_t first, const auto& found) {
-                        print_table(activity->name, axes, found[0], false, sink, first);
-                      });
-  });
+  return table;
 }
 
 }  // namespace famc

@@ -1,12 +1,12 @@
-#include "runtime/cli/summary.hpp"
+#include "runtime/results/store/summary.hpp"
 
 #include <fmt/format.h>
-#include <omp.h>
 #include <nlohmann/json.hpp>
 
-#include "runtime/cli/table.hpp"
-#include "runtime/results/store/saved_fit.hpp"
-#include "runtime/system/version.hpp"
+#include "runtime/results/store/folder.hpp"
+#include "runtime/results/tables/table.hpp"
+#include "runtime/system/atomic_file.hpp"
+#include "runtime/system/context.hpp"
 
 namespace famc {
 
@@ -20,8 +20,10 @@ Json describe_input(const InputReport& input) {
     axes.push_back(
         {{"name", axis.name}, {"size", axis.size}, {"in_file", axis.in_file}, {"matched", axis.matched}});
   }
+  std::vector<std::string> notes = input.notes;
+  for (std::string& note : notes) note = Phrase(note).text();
   return {{"name", input.name},       {"source", input.source},   {"axes", axes},
-          {"entries", input.entries}, {"missing", input.missing}, {"notes", input.notes}};
+          {"entries", input.entries}, {"missing", input.missing}, {"notes", notes}};
 }
 
 Json describe_shares(const VarianceExplained& shares) {
@@ -56,27 +58,27 @@ std::string variance_lines(const FactorTable& table, const ViewSummary& view, co
 
 }  // namespace
 
-std::string summary_json(const Problem& problem, const FitOptions& options, const Fit& fit,
-                         const Seconds& seconds, const FactorSummary& factors) {
+std::string summary_json(const Result& result) {
+  const auto& [problem, options, fit, unsorted, factors, seconds, famc_version, is_placed] = result;
   Json summary = {{"status", status_name(fit.status)},
                   {"steps", fit.steps},
                   {"elbo", fit.elbo},
                   {"elbo_se", fit.elbo_se},
                   {"device", fit.device},
-                  {"threads", omp_get_max_threads()},
+                  {"threads", context().threads},
                   {"ranks", fit.ranks},
                   {"batch", fit.batch},
                   {"block", fit.block},
                   {"bytes_exchanged_per_step", fit.exchanged},
                   {"seconds",
-                   {{"read", seconds.read},
+                   {{"read", problem.read_seconds},
                     {"compile", fit.compile_seconds},
                     {"start", fit.start_seconds},
                     {"optimise", fit.optimise_seconds},
                     {"elbo", fit.elbo_seconds},
                     {"analyse", seconds.analyse},
                     {"write", seconds.write}}},
-                  {"famc_version", version()},
+                  {"famc_version", famc_version},
                   {"model", problem.sources.main},
                   {"options", problem.model.options},
                   {"seed", options.seed},
@@ -89,7 +91,8 @@ std::string summary_json(const Problem& problem, const FitOptions& options, cons
   return summary.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string variance_tsv(const FactorSummary& factors) {
+void write_summary(const std::filesystem::path& folder, const Result& result) {
+  const FactorSummary& factors = result.factors;
   std::string text = "axis\tfactor\tview\tgroup\tvariance_explained\tactive\tapproximate\n";
   for (const FactorTable& table : factors.tables) {
     for (const ViewSummary& view : table.views) {
@@ -99,7 +102,9 @@ std::string variance_tsv(const FactorSummary& factors) {
       }
     }
   }
-  return text;
+  factors.tables.empty() ? static_cast<void>(remove(folder / variance_file))
+                         : replace_text(folder / variance_file, text);
+  replace_text(folder / summary_file, summary_json(result));
 }
 
 }  // namespace famc

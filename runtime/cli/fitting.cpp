@@ -1,0 +1,124 @@
+// The commands that fit.
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "runtime/cli/commands.hpp"
+#include "runtime/cli/console.hpp"
+#include "runtime/engine/device/cuda.hpp"
+#include "runtime/system/team.hpp"
+
+namespace famc {
+
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+Context stopping_on_signals(Context context) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    const auto before = std::signal(number, [](int) { stop_requested = true; });
+    if (number == SIGHUP && before == SIG_IGN) std::signal(number, SIG_IGN);  // under nohup
+  }
+  // A closed log and a limit on file size become errors of one write, and no longer end the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  context.is_cancelled = [] { return stop_requested.load(); };
+  return context;
+}
+
+std::string describe_ending(const Fit& fit, const FitOptions& options, double seconds) {
+  const std::string figures = fmt::format("{} steps ({:.2f} s). ELBO {:.7g} +/- {:.2g}.\n", fit.steps,
+                                          seconds, fit.elbo, fit.elbo_se);
+  switch (fit.status) {
+    case Status::Converged: return "Converged in " + figures;
+    case Status::MaxSteps:
+      if (options.steps) return "Took " + figures;
+      return "warning: not converged in " + figures + "To go on, add --resume and a larger --max-steps.\n";
+    case Status::Diverged:
+      return fmt::format("error: the fit diverged at step {}: {}\nThe last finite state was kept.\n",
+                         fit.steps, fit.failure);
+    case Status::Interrupted:
+      return fmt::format("Interrupted at step {}. To go on, add --resume.\n", fit.steps);
+  }
+  return "";
+}
+
+int fit_and_tell(const Arguments& arguments, const Candidate& candidate, const std::filesystem::path& path) {
+  try {
+    if (candidate.fit.device == DeviceChoice::Cuda) open_gpu();
+  } catch (const CudaError& error) {
+    throw UserError(fmt::format("--device cuda: {}", error.what()));
+  }
+  const Stopwatch watch;
+  OutputFolder folder(path, arguments.if_exists);
+  folder.checkpoint_seconds = arguments.checkpoint_seconds;
+  Problem problem = bind(candidate.program, arguments.data, folder.with_scratch(context()));
+  notify(describe_inputs(problem.inputs));
+  const Result result = fit(std::move(problem), candidate.fit, stopping_on_signals(context()), &folder);
+  notify("\n" + describe_ending(result.fit, candidate.fit, watch.seconds()) + describe(result.factors) +
+         "Saved in " + path.string());
+  const bool has_ended = result.fit.status == Status::Converged || result.fit.status == Status::MaxSteps;
+  return has_ended || !team::leads() ? exit_success : exit_failure;
+}
+
+std::vector<Candidate> candidates_of(const Arguments& arguments) {
+  std::vector<Program> programs;
+  while (programs.size() < arguments.models.size())
+    programs.push_back(program_of(arguments, programs.size()));
+  return list_candidates(programs, arguments.data, arguments.fit, arguments.vary, arguments.random);
+}
+
+}  // namespace
+
+int run_fit(const Arguments& arguments) {
+  return fit_and_tell(arguments, {program_of(arguments), arguments.fit}, arguments.folder);
+}
+
+int run_compare(const Arguments& arguments) {
+  const std::vector<Candidate> candidates = candidates_of(arguments);
+  const OutputFolder folder(arguments.folder, arguments.if_exists, comparison_files);
+  const Comparison comparison = compare(candidates, arguments.data, arguments.comparison, context(), &folder);
+  if (!team::leads()) return exit_success;
+  Table table{{"rank", "candidate", "held-out lpd", "behind by", "RMSE", "ELBO", "seconds", "status"}};
+  std::string notes = "\n";
+  for (const Standing& s : comparison.standings) {
+    const std::string& name = s.candidate.program.name;
+    if (s.rank == 1 && s.group > 1) table.rows.push_back({""});
+    table.rows.push_back({s.rank > 0 ? fmt::to_string(s.rank) : "",
+                          name,
+                          {s.lpd, 5},
+                          s.rank > 1 ? fmt::format("{:.2g} +/- {:.2g}", std::abs(s.diff), s.diff_se) : "",
+                          {s.rmse, 4},
+                          {s.elbo, 7},
+                          {s.seconds, 2},
+                          s.status});
+    if (!s.note.empty()) notes += fmt::format("{}: {}\n", name, s.note);
+  }
+  print_result(as_columns(table));
+  notify(notes + "Saved in " + (folder.path / comparison_files[0]).string());
+  if (comparison.standings[0].seeds == 0) return exit_failure;
+  if (!arguments.refit) return exit_success;
+  Candidate winner = comparison.winner();
+  winner.fit.device = arguments.fit.device;
+  notify(fmt::format("\nFitting {} to all the data.", winner.program.name));
+  const team::Alone alone;
+  return fit_and_tell(arguments, winner, folder.path / comparison_files[1]);
+}
+
+int run_network(const Arguments& arguments) {
+  const std::vector<Candidate> candidates = candidates_of(arguments);
+  const OutputFolder folder(arguments.folder, arguments.if_exists, network_files(arguments.data));
+  const NetworkStudy study = network(candidates, arguments.data, arguments.network, context(), &folder);
+  Table table = study.tables()["evaluation"];
+  if (study.evaluation.front().data == study.evaluation.back().data) {
+    table.columns.erase(table.columns.begin());
+    for (auto& row : table.rows) row.erase(row.begin());
+  }
+  print_result(as_columns(table));
+  notify("Saved in " + arguments.folder);
+  return exit_success;
+}
+
+}  // namespace famc

@@ -1,0 +1,75 @@
+#include "runtime/results/analysis/network_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "compiler/error.hpp"
+#include "runtime/data/sparse_rows.hpp"
+
+namespace famc {
+namespace {
+
+std::size_t prior_index(const Model& model) {
+  return std::ranges::find(model.inputs, "network", &Input::name) - model.inputs.begin();
+}
+
+const Quantity* over_edges(const Model& model, const std::string& name) {
+  const auto found = std::ranges::find(model.quantities, name, &Quantity::name);
+  return found != model.quantities.end() && Axes(found->axes) == Axes(model.inputs[prior_index(model)].axes)
+             ? &*found
+             : nullptr;
+}
+
+/// Null if it is a network model.
+const char* obstacle(const Model& model) {
+  const auto input = model.inputs.begin() + static_cast<std::ptrdiff_t>(prior_index(model));
+  if (input == model.inputs.end() || !input->used || input->axes.size() != 2 || input->seen)
+    return "a network model uses data called network[gene, tf], which it does not observe";
+  if (over_edges(model, "edge") == nullptr)
+    return "a network model has a latent or a let called edge[gene, tf], whose mean ranks the edges";
+  const auto has_genes = [&](const Observation& one) { return Axes(one.axes).has(input->axes[0]); };
+  if (std::ranges::none_of(model.observations, has_genes))
+    return "the first axis of the data called network must be the genes that are observed";
+  return nullptr;
+}
+
+}  // namespace
+
+bool is_network(const Model& model) { return obstacle(model) == nullptr; }
+
+EdgeMatrix prior_of(const Problem& problem) {
+  const Model& model = problem.model;
+  if (const char* fault = obstacle(model)) throw UserError(fault);
+  const std::size_t index = prior_index(model);
+  const std::vector<Axis>& axes = model.inputs[index].axes;
+  EdgeMatrix prior{problem.data.labels[model.graph->original(axes[0])],
+                   problem.data.labels[model.graph->original(axes[1])]};
+  const Array& array = problem.data.arrays[index];
+  const Entries<float> values = array.sparse ? to_dense(*array.sparse, prior.tfs.size()) : array.dense;
+  prior.values.assign(values.begin(), values.end());
+  return prior;
+}
+
+void replace_prior(Problem& problem, const std::vector<double>& values) {
+  const std::size_t index = prior_index(problem.model);
+  Array& array = problem.data.arrays[index] = {.dense = std::vector<float>(values.begin(), values.end())};
+  const auto entries = static_cast<double>(values.size());
+  if (!prefers_sparse(entries, entries - static_cast<double>(std::ranges::count(values, 0.0)))) return;
+  append_rows(array.sparse.emplace(), std::exchange(array.dense, {}),
+              problem.model.graph->size(problem.model.inputs[index].axes[1]));
+}
+
+std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic,
+                                 const std::string& name) {
+  Model model = fork(problem.model);
+  const std::vector<Axis>& axes = model.inputs[prior_index(model)].axes;
+  const Quantity* quantity = over_edges(model, name);
+  std::vector<double> values(static_cast<std::size_t>(model.graph->volume(Axes(axes))), NAN);
+  if (quantity != nullptr)
+    std::ranges::copy(summarise(model, problem.data, posterior, {{quantity->value, axes, statistic}})[0],
+                      values.begin());
+  return values;
+}
+
+}  // namespace famc

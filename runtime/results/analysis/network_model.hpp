@@ -1,0 +1,24 @@
+#pragma once
+
+// Any model that has the data `network[gene, tf]` and the export `edge` over the same axes.
+
+#include <string>
+#include <vector>
+
+#include "runtime/data/problem.hpp"
+#include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/results/analysis/edges.hpp"
+
+namespace famc {
+
+bool is_network(const Model& model);
+
+/// The prior network as it is bound. A model without these names is a UserError.
+EdgeMatrix prior_of(const Problem& problem);
+void replace_prior(Problem& problem, const std::vector<double>& values);
+
+/// The posterior mean or sd of an export, in the prior's order; NaN unless it has the prior's axes.
+std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic,
+                                 const std::string& name = "edge");
+
+}  // namespace famc

@@ -1,0 +1,330 @@
+#include "runtime/workflows/network.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/system/atomic_file.hpp"
+#include "runtime/system/keys.hpp"
+#include "runtime/workflows/early_stopping.hpp"
+
+namespace famc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr int likelihood_draws = 10;
+constexpr int calibration_points = 10;
+
+using Values = std::vector<double>;
+
+/// A candidate, and when its fit ends.
+struct Choice {
+  const Candidate* candidate = nullptr;
+  std::optional<std::int64_t> last_step;
+  Outcome validation;
+};
+
+/// The procedure for one expression data set.
+struct Study {
+  const NetworkOptions& options;
+  const std::vector<Candidate>& candidates;
+  Search& search;
+  Inputs data;
+  std::string name;
+  EdgeMatrix prior;
+
+  std::uint64_t seed() const { return candidates[0].fit.seed; }
+  std::vector<Outcome> run_all(std::size_t count, const std::function<Outcome(std::size_t)>& job) const {
+    return search.run_all(count, candidates[0].fit, job);
+  }
+};
+
+NetworkScore score_with_prior(const Values& scores, const Values& prior, const Values& gold, bool overlap) {
+  return {score_edges(scores, gold, overlap), score_prior(prior, scores, gold, overlap).aupr};
+}
+
+/// Scores the tenth of the cells with the least posterior variance, then the fifth, and so on.
+void calibrate(const Values& means, const Values& sds, const Values& prior, const Values& gold,
+               Outcome& outcome) {
+  Values spreads;
+  for (std::size_t cell = 0; cell < gold.size(); ++cell) {
+    if (!std::isnan(gold[cell]) && !std::isnan(sds[cell])) spreads.push_back(sds[cell]);
+  }
+  std::ranges::sort(spreads);
+  for (std::size_t point = 1; point <= calibration_points && !spreads.empty(); ++point) {
+    const double most = spreads[((point * spreads.size()) - 1) / calibration_points];
+    Values kept = means;
+    for (std::size_t cell = 0; cell < kept.size(); ++cell) kept[cell] = sds[cell] <= most ? means[cell] : NAN;
+    outcome.calibration.push_back(score_with_prior(kept, prior, gold, true));
+  }
+}
+
+/// How a fit ends once its settings are chosen.
+Stopping final_stopping(const Study& study, const Problem& problem, const Choice& choice) {
+  if (study.options.stop != StopAt::Likelihood) return {.last_step = choice.last_step};
+  return {[&problem](const Posterior& posterior) {
+    Model model = fork(problem.model);
+    return importance_weighted_bound(model, problem.data, posterior, likelihood_draws);
+  }};
+}
+
+/// Fits with `prior` and scores the cells where `gold` is a number. Only a fit that `validates` may look at
+/// those while it runs.
+Outcome run_trial(const Study& study, const Choice& choice, const Values& prior, const Values& gold,
+                  bool validates) {
+  Problem problem = study.search.load(*choice.candidate, study.data);
+  replace_prior(problem, prior);
+  const StopAt stop = study.options.stop;
+  Stopping stopping = validates ? Stopping() : final_stopping(study, problem, choice);
+  if (validates && stop != StopAt::Convergence) {
+    stopping.criterion = [&](const Posterior& posterior) {
+      return score_edges(edge_summary(problem, posterior, Statistic::Mean), gold).aupr;
+    };
+  }
+  const std::string rule =
+      fmt::format("{} {} {}", static_cast<int>(stop), validates, choice.last_step.value_or(0));
+  return study.search.run_once(problem, choice.candidate->fit, mix_keys(hash_of(gold), hash_of(rule)), [&] {
+    const StoppedFit stopped = fit_and_stop(problem, choice.candidate->fit, stopping);
+    const Values means = edge_summary(problem, stopped.fit.posterior, Statistic::Mean);
+    Outcome outcome{.status = stopped.early ? "stopped_early" : status_name(stopped.fit.status),
+                    .steps = static_cast<double>(stopped.fit.steps),
+                    .score = score_with_prior(means, prior, gold, false)};
+    if (validates)
+      calibrate(means, edge_summary(problem, stopped.fit.posterior, Statistic::Sd), prior, gold, outcome);
+    return outcome;
+  });
+}
+
+/// Tries every candidate without the known edges of the first fold of `prior`.
+Choice choose(const Study& study, const EdgeMatrix& prior, std::vector<NetworkTest>* table) {
+  const std::vector<int> folds = deal_folds(prior, study.seed());
+  const Values training = blank_rows(prior.values, folds, 0, false, 0);
+  const Values gold = blank_rows(prior.values, folds, 0, true, NAN);
+  if (std::ranges::all_of(training, [](double value) { return value == 0; })) {
+    throw UserError(
+        "too few genes have a known edge to hide a fifth of them\n"
+        "  check the overlap above, or make a plain fit, which validates nothing");
+  }
+  const std::vector<Outcome> outcomes = study.run_all(study.candidates.size(), [&](std::size_t index) {
+    return run_trial(study, {&study.candidates[index]}, training, gold, true);
+  });
+
+  std::vector<const Outcome*> order;
+  order.reserve(outcomes.size());
+  for (const Outcome& outcome : outcomes) order.push_back(&outcome);
+  std::ranges::stable_sort(order, {},
+                           [](const Outcome* one) { return one->failure.empty() ? -one->score.aupr : 1; });
+  if (!order[0]->failure.empty()) order[0]->throw_failure();
+  for (const Outcome* outcome : table != nullptr ? order : decltype(order)()) {
+    table->push_back({study.name, study.candidates[outcome - outcomes.data()].program.name, *outcome});
+  }
+  Choice choice{&study.candidates[order[0] - outcomes.data()], std::nullopt, *order[0]};
+  if (choice.validation.status == "stopped_early")
+    choice.last_step = static_cast<std::int64_t>(choice.validation.steps);
+  return choice;
+}
+
+void add_test(const Study& study, const std::string& name, const Outcome& outcome,
+              std::vector<NetworkTest>& table) {
+  if (!outcome.failure.empty()) notify(fmt::format("warning: {} failed: {}", name, outcome.failure));
+  table.push_back({study.name, name, outcome});
+}
+
+/// On the validation genes, with the chosen settings.
+void run_controls(const Study& study, const Choice& choice, std::vector<NetworkTest>& table) {
+  const std::uint64_t seed = study.seed();
+  const std::vector<int> folds = deal_folds(study.prior, seed);
+  const auto hide = [&](const Values& prior) { return blank_rows(prior, folds, 0, false, 0); };
+  const Values gold = blank_rows(study.prior.values, folds, 0, true, NAN);
+  const std::vector<std::pair<std::string, Values>> controls = {
+      {"shuffled prior", hide(shuffle_rows(study.prior.values, study.prior.tfs.size(), seed))},
+      {"no prior", Values(gold.size())},
+      {"noisy prior", hide(add_false_edges(study.prior.values, seed))}};
+  const std::vector<Outcome> outcomes = study.run_all(controls.size(), [&](std::size_t index) {
+    return run_trial(study, choice, controls[index].second, gold, false);
+  });
+  for (std::size_t index = 0; index < controls.size(); ++index)
+    add_test(study, controls[index].first, outcomes[index], table);
+}
+
+/// Each fold has a search of its own, so that its genes steer nothing.
+void cross_validate(const Study& study, const Values& truth, std::vector<NetworkTest>& table) {
+  const std::vector<int> folds = deal_folds(study.prior, study.seed());
+  const bool has_a_choice = study.candidates.size() > 1 || study.options.stop == StopAt::Validation;
+  std::vector<Choice> choices;
+  for (int fold = 0; fold < fold_count; ++fold) {
+    const EdgeMatrix rest{study.prior.genes, study.prior.tfs,
+                          blank_rows(study.prior.values, folds, fold, false, 0)};
+    choices.push_back(has_a_choice ? choose(study, rest, nullptr) : Choice{study.candidates.data()});
+  }
+  const std::vector<Outcome> outcomes = study.run_all(choices.size(), [&](std::size_t index) {
+    const auto fold = static_cast<int>(index);
+    return run_trial(study, choices[index], blank_rows(study.prior.values, folds, fold, false, 0),
+                     blank_rows(truth, folds, fold, true, NAN), false);
+  });
+  Outcome mean;
+  for (int fold = 0; fold < fold_count; ++fold) {
+    add_test(study, fmt::format("fold {}", fold + 1), outcomes[fold], table);
+    mean.failure += outcomes[fold].failure;
+    for (const auto figure :
+         std::array<double NetworkScore::*, 4>{&NetworkScore::aupr, &NetworkScore::average_precision,
+                                               &NetworkScore::chance, &NetworkScore::prior_aupr})
+      mean.score.*figure += outcomes[fold].score.*figure / fold_count;
+    mean.score.edges += outcomes[fold].score.edges;
+  }
+  mean.score.edges /= fold_count;
+  table.push_back({study.name, "mean of folds", mean});
+}
+
+Result fit_whole_prior(const Study& study, const Choice& choice) {
+  Result result{study.search.load(*choice.candidate, study.data), choice.candidate->fit};
+  StoppedFit stopped =
+      fit_and_stop(result.problem, result.options, final_stopping(study, result.problem, choice));
+  notify(fmt::format("Fitted {} with the whole prior, in {} steps.", choice.candidate->program.name,
+                     stopped.fit.steps));
+  if (study.options.stop == StopAt::Likelihood)
+    notify(fmt::format("Its importance-weighted bound is {:.8g}.", stopped.criterion));
+  result.fit = std::move(stopped.fit);
+  return result;
+}
+
+void save_fit(const Result& result, const fs::path& folder) {
+  const OutputFolder output(folder, IfExists::Overwrite);
+  write_fit(folder / fit_file, result);
+  write_summary(folder, result);
+  const std::vector<Quantity>& quantities = result.problem.model.quantities;
+  const auto activity = std::ranges::find(quantities, "activity", &Quantity::name);
+  if (activity == quantities.end() || activity->axes.size() != 2) return;
+  replace_text(folder / "activity.tsv", [&](const Sink& sink) {
+    summarise(result, "activity", Statistic::Mean, context(),
+              [&](const Labelled& run) { print_table(run, sink); });
+  });
+}
+
+void score_against_gold(const InferredNetwork& network, const EdgeMatrix& gold, const std::string& name,
+                        std::vector<NetworkTest>& table) {
+  const Values scores = align_edges(network.means, gold, NAN);
+  const Values prior = align_edges({network.means.genes, network.means.tfs, network.prior}, gold, 0);
+  table.push_back(
+      {name, "gold, whole prior", {.score = score_with_prior(scores, prior, gold.values, false)}});
+  table.push_back(
+      {name, "gold overlap, whole prior", {.score = score_with_prior(scores, prior, gold.values, true)}});
+}
+
+bool is_expression(const Settings::value_type& binding) { return binding.first == "expression"; }
+
+/// One study for each input called `expression`.
+std::vector<Study> list_studies(const Inputs& inputs, const NetworkOptions& options,
+                                const std::vector<Candidate>& candidates, Search& search) {
+  std::vector<Study> studies;
+  for (const auto& own : inputs.bindings) {
+    if (!is_expression(own)) continue;
+    Inputs data = inputs;
+    // The importance-weighted bound is taken over all the samples at once.
+    data.may_stream = options.stop != StopAt::Likelihood;
+    std::erase_if(data.bindings, is_expression);
+    data.bindings.insert(data.bindings.begin(), own);
+    const Problem problem = search.load(candidates[0], data);
+    notify(describe_inputs(problem.inputs) + "\n");
+    studies.push_back({options, candidates, search, data, own.second, prior_of(problem)});
+  }
+  if (studies.empty()) throw UserError("give the expression matrix: " + option("data", "expression=PATH"));
+  return studies;
+}
+
+Table table_of(const std::vector<NetworkTest>& tests, const std::string& kind) {
+  Table table{{"data", kind, "aupr", "average_precision", "chance", "prior_aupr", "edges"}};
+  if (kind == "candidate") table.columns.pop_back();
+  if (kind == "candidate") table.columns.insert(table.columns.end(), {"steps", "seconds", "status", "note"});
+  for (const auto& [data, name, outcome] : tests) {
+    const auto figure = [&](double value, int digits = 4) {
+      return Cell(outcome.failure.empty() ? value : NAN, digits);
+    };
+    const NetworkScore& s = outcome.score;
+    auto& row = table.rows.emplace_back(std::vector<Cell>{
+        data, name, figure(s.aupr), figure(s.average_precision), figure(s.chance), figure(s.prior_aupr)});
+    if (kind == "candidate")
+      row.insert(row.end(), {figure(outcome.steps, 10), figure(outcome.seconds, 3), outcome.status,
+                             outcome.first_line()});
+    if (kind != "candidate") row.push_back(figure(static_cast<double>(s.edges), 10));
+  }
+  return table;
+}
+
+}  // namespace
+
+std::map<std::string, Table> NetworkStudy::tables() const {
+  return {{"search", table_of(search, "candidate")},
+          {"evaluation", table_of(evaluation, "test")},
+          {"calibration", table_of(calibration, "share")}};
+}
+
+std::vector<std::string> network_files(const Inputs& inputs) {
+  const auto count = std::ranges::count_if(inputs.bindings, is_expression);
+  std::vector<std::string> names;
+  for (int index = 1; index <= count; ++index)
+    names.push_back(count > 1 ? fmt::format("fit{}", index) : "fit");
+  names.insert(names.end(),
+               {"search.tsv", "evaluation.tsv", "calibration.tsv", "edges.tsv", "scores.tsv", tables_file});
+  return names;
+}
+
+NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inputs,
+                     const NetworkOptions& options, const Context& context, const OutputFolder* folder) {
+  const InContext in(folder == nullptr ? context : folder->with_scratch(context));
+  if (candidates.empty()) throw UserError("there is no model to fit");
+  Search search(folder);
+  const std::vector<Study> studies = list_studies(inputs, options, candidates, search);
+  const std::optional<EdgeMatrix> gold =
+      options.gold.empty() ? std::nullopt : std::optional(read_edges(options.gold, 0));
+  std::vector<Values> truths;
+  truths.reserve(studies.size());
+  for (const Study& study : studies)
+    truths.push_back(gold ? align_edges(*gold, study.prior, NAN) : study.prior.values);
+
+  NetworkStudy found;
+  std::vector<InferredNetwork> networks;
+  for (const Study& study : studies) {
+    const Choice choice = choose(study, study.prior, &found.search);
+    found.evaluation.push_back({study.name, "validation", choice.validation});
+    for (double point = 0; const NetworkScore& score : choice.validation.calibration)
+      found.calibration.push_back({study.name, Cell(++point / calibration_points).text, {.score = score}});
+    search.save_tables(found.tables());
+    const std::size_t index = networks.size();
+    const Result& result = found.fits.emplace_back(fit_whole_prior(study, choice));
+    if (folder != nullptr) save_fit(result, folder->path / network_files(inputs)[index]);
+    networks.push_back(summarise_network(result.problem, result.fit.posterior));
+    if (folder != nullptr) found.fits.clear();
+    if (options.controls) run_controls(study, choice, found.evaluation);
+    if (options.cross_validate) cross_validate(study, truths[index], found.evaluation);
+    if (gold) score_against_gold(networks.back(), *gold, study.name, found.evaluation);
+  }
+  found.network = consensus(networks);
+  if (gold && networks.size() > 1) score_against_gold(found.network, *gold, "consensus", found.evaluation);
+  if (folder == nullptr) return found;
+  replace_text(folder->path / "scores.tsv", scores_tsv(found.network));
+  std::map<std::string, Table> tables = found.tables();
+  tables["edges"] = edge_table(found.network, options.top);
+  search.save_tables(tables);
+  return found;
+}
+
+GoldScore score(const std::string& scores, const std::string& gold, const std::string& prior, bool overlap,
+                const Context& context) {
+  const InContext in(context);
+  const EdgeMatrix truth = read_edges(gold, 0);
+  const Values values = align_edges(read_edges(scores, NAN), truth, NAN);
+  GoldScore found{{score_edges(values, truth.values, overlap), NAN},
+                  std::ranges::count_if(values, [](double value) { return std::isnan(value); })};
+  if (found.edges == 0)
+    throw UserError(gold + " has no edge" + (overlap ? " among the cells with a score" : ""));
+  if (!prior.empty())
+    found.prior_aupr =
+        score_prior(align_edges(read_edges(prior, 0), truth, 0), values, truth.values, overlap).aupr;
+  return found;
+}
+
+}  // namespace famc
