@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(famc VERSION 0.1.0 LANGUAGES C CXX)
+project(famc VERSION 0.2.0 LANGUAGES C CXX)
 
 option(FAMC_WERROR "Treat warnings as errors" OFF)
 option(BUILD_TESTING "Build the unit tests" ON)

@@ -1,5 +1,6 @@
 #include "runtime/system/keys.hpp"
 
+#include <llvm/Support/xxhash.h>
 #include <numbers>
 #include <unordered_map>
 
@@ -14,7 +15,7 @@ std::uint64_t mix_keys(std::uint64_t a, std::uint64_t b) {
 }
 
 std::uint64_t hash_bytes(std::span<const std::byte> bytes) {
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  return llvm::xxh3_64bits({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
 }
 
 std::vector<std::uint64_t> label_keys(const std::vector<std::string>& labels, std::int64_t size) {

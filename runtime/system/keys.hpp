@@ -12,6 +12,7 @@ namespace famc {
 /// A well-scrambled key made of two others.
 std::uint64_t mix_keys(std::uint64_t a, std::uint64_t b);
 
+/// XXH3, so that a seed means the same under any standard library.
 std::uint64_t hash_bytes(std::span<const std::byte> bytes);
 
 template <class Values>

@@ -1,3 +1,4 @@
+#include "runtime/system/keys.hpp"
 #include "runtime/system/memory.hpp"
 
 #include <doctest/doctest.h>
@@ -34,6 +35,11 @@ class System {
 };
 
 }  // namespace
+
+TEST_CASE("keys: the hash is XXH3") {
+  CHECK(hash_of(std::string()) == 0x2d06800538d394c2U);
+  CHECK(hash_of(std::string("abc")) == 0x78af5f94892f3950U);
+}
 
 TEST_CASE("limits: with no control group limit, the machine's free memory counts") {
   const System system("0::/user\n");
