@@ -11,16 +11,12 @@ namespace famc {
 
 namespace fs = std::filesystem;
 
-namespace {
-
 void flush_to_disk(const fs::path& path) {
   const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   const int error = descriptor < 0 || fdatasync(descriptor) != 0 ? errno : 0;
   if (descriptor >= 0) close(descriptor);
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
 }
-
-}  // namespace
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
   const fs::path partial = fs::path(path).concat(".partial");
@@ -47,9 +43,15 @@ void replace_text(const fs::path& path,
                   const std::function<void(const std::function<void(std::string_view)>&)>& write) {
   replace_file(path, [&](const fs::path& partial) {
     std::ofstream file(partial, std::ios::binary);
-    write([&](std::string_view text) { file << text; });
+    const auto check = [&] {
+      if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+    };
+    write([&](std::string_view text) {
+      file << text;
+      check();
+    });
     file.close();
-    if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+    check();
   });
 }
 

@@ -15,9 +15,12 @@ struct MemoryLimit {
 
 // Under Slurm or in a container, a process may use less than the machine has. `root` holds `proc` and `sys`.
 
-/// So many `sharers` each get an equal part of what is not the process's own.
+/// So many `sharers` each get an equal part of what is left.
 std::vector<MemoryLimit> memory_limits(int sharers, const std::filesystem::path& root = "/");
+/// Those of the whole job on this machine, whichever of them `mpirun` has bound this rank to.
 int usable_cores(const std::filesystem::path& root = "/");
+/// Lets this thread, and those that it starts, run wherever `mpirun` itself may.
+void undo_binding();
 std::int64_t resident_bytes();
 std::int64_t installed_bytes();
 

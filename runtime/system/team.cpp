@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <mpi.h>
+#include <omp.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -30,6 +31,8 @@ State& state() {
   static State one;
   return one;
 }
+
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 
 int count_in(const char* variable) {
   const char* text = std::getenv(variable);
@@ -60,6 +63,31 @@ void transfer(Bytes& bytes, Move move) {
 }
 
 }  // namespace
+
+int take_cores() {
+  // OpenMP's own places were laid out within the binding, before `main` began.
+  if (is_set("OMPI_COMM_WORLD_SIZE") && omp_get_proc_bind() == omp_proc_bind_false &&
+      omp_get_num_procs() < usable_cores() / on_this_machine()) {
+    undo_binding();
+    if (!is_set("OMP_NUM_THREADS")) return omp_get_num_procs();
+  }
+  return omp_get_max_threads();
+}
+
+void refuse_other_launchers() {
+  // mpirun starts its daemons with srun, and in the shell of `srun --pty` only the first task is alive.
+  if (is_set("OMPI_COMM_WORLD_SIZE")) return;
+  for (const auto& [variable, launcher] :
+       {std::pair{"SLURM_STEP_NUM_TASKS", "srun"}, std::pair{"PMI_SIZE", "another MPI's launcher"}}) {
+    if (count_in(variable) <= 1 || (launcher == std::string_view("srun") && is_set("SLURM_PTY_PORT")))
+      continue;
+    throw UserError(fmt::format("{} has started {} copies of famc, and each would do all the work", launcher,
+                                count_in(variable)),
+                    fmt::format("start one task with many cores, or start ranks with Open MPI's mpirun\n"
+                                "  if each copy has a command of its own, put 'env -u {}' before famc",
+                                variable));
+  }
+}
 
 void join() {
   if (count_in("OMPI_COMM_WORLD_SIZE") <= 1) return;

@@ -16,6 +16,12 @@ namespace famc::team {
 
 using Bytes = std::vector<std::byte>;
 
+/// By default `mpirun` binds a rank to one core, or to one socket. This undoes a binding that leaves a rank
+/// less than its share of the job's cores, and returns the most threads to use. Call it before any is
+/// started.
+int take_cores();
+/// A UserError if this is one of several copies from another launcher, each of which would do all the work.
+void refuse_other_launchers();
 /// Loads and starts MPI, if this is one of several ranks.
 void join();
 /// Waits for the others. A process that exits without it ends them all.

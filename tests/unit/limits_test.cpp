@@ -20,6 +20,7 @@ class System {
     std::string name = fs::temp_directory_path() / "famc-limits-XXXXXX";
     REQUIRE(mkdtemp(name.data()) != nullptr);
     root = name;
+    unsetenv("SLURM_CPUS_ON_NODE");
     write("proc/meminfo", "MemTotal:   16000 kB\nMemFree:   100 kB\nMemAvailable:    8000 kB\n");
     write("proc/self/status", "Name:\tfamc\nRssAnon:\t    1000 kB\n");
     write("proc/self/cgroup", groups);
@@ -58,6 +59,39 @@ TEST_CASE("limits: an ancestor's limit binds a version 2 control group") {
   CHECK(available_memory(system.root).bytes == 4000000 - 1024000);
   CHECK(available_memory(system.root).source == "the job's cgroup limit");
   CHECK(usable_cores(system.root) == std::min(3L, sysconf(_SC_NPROCESSORS_ONLN)));
+}
+
+TEST_CASE("limits: memory.high binds, and the job's other processes count but its file caches do not") {
+  const System system("0::/job/step\n");
+  system.write("sys/fs/cgroup/job/memory.max", "7000000\n");
+  system.write("sys/fs/cgroup/job/memory.high", "6000000\n");
+  CHECK(available_memory(system.root).bytes == 6000000 - 1024000);
+  system.write("sys/fs/cgroup/job/memory.stat",
+               "anon_thp 9\nanon 3000000\nfile 2900000\nshmem_thp 9\nshmem 500000\n");
+  CHECK(available_memory(system.root).bytes == 2500000);
+  CHECK(memory_limits(2, system.root).at(2).bytes == 1250000);
+
+  const System older("3:memory:/job\n");
+  older.write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "6000000\n");
+  older.write("sys/fs/cgroup/memory/job/memory.stat",
+              "cache 5\nrss 7\nshmem 0\ntotal_cache 2900000\ntotal_rss 3000000\ntotal_rss_huge "
+              "9\ntotal_shmem 500000\n");
+  CHECK(available_memory(older.root).bytes == 2500000);
+}
+
+TEST_CASE("limits: a rank's job has the cores of its launcher, through any script between them") {
+  using namespace std::string_literals;
+  const System system("0::/job\n");
+  system.write("proc/self/environ", "HOME=/\0OMPI_COMM_WORLD_RANK=1\0"s);
+  system.write("proc/self/status", "PPid:\t20\nCpus_allowed_list:\t9\n");
+  system.write("proc/20/environ", "OMPI_COMM_WORLD_RANK=1\0"s);
+  system.write("proc/20/status", "PPid:\t10\nCpus_allowed_list:\t9\n");
+  system.write("proc/10/environ", "HOME=/\0"s);
+  system.write("proc/10/status", "PPid:\t1\nCpus_allowed_list:\t8-15,40,72-78\n");
+  system.write("proc/1/status", "PPid:\t0\nCpus_allowed_list:\t0-127\n");
+  CHECK(usable_cores(system.root) == 16);
+  system.write("sys/fs/cgroup/job/cpu.max", "1200000 100000\n");
+  CHECK(usable_cores(system.root) == 12);
 }
 
 TEST_CASE("limits: version 1 keeps each controller in its own tree") {
