@@ -134,12 +134,37 @@ def test_repeated_samples_stay_one_row_each(famc):
     assert_allclose(saved.obs["q"], data["q"])
 
 
-def test_mofax_gets_the_covariates(famc, study):
+def test_mofax_gets_the_covariates_and_the_smoothness_in_their_units(famc, study):
     _, known = study("mefisto", "--data", "covariates=all.csv:age", "--set", "inducing=8")
     famc("export", "fit", "--format", "mofa", "--to", "a.hdf5")
     saved = mofax.mofa_model(famc.folder / "a.hdf5")
-    assert_allclose(saved.covariates.loc[SAMPLES, "age"], known["age"])
+    for column in ("age", "age_transformed"):
+        assert_allclose(saved.covariates.loc[SAMPLES, column], known["age"])
+    assert saved.options["smooth"]["warping"] == b"False"
+    lengths, shares = (famc.table("export", "fit", name)[name] for name in ("length", "smooth"))
+    assert_allclose(saved.training_stats["length_scales"], lengths * known["age"].std(ddof=0), rtol=1e-5)
+    assert_allclose(saved.training_stats["scales"], shares, rtol=1e-5)
     saved.close()
+
+    text = famc("models", "mefisto").stdout
+    assert "rescaled(covariates, sample)" in text
+    (famc.folder / "raw.fam").write_text(text.replace("rescaled(covariates, sample)", "covariates"))
+    study("raw.fam", "--data", "covariates=all.csv:age", "--set", "inducing=8", "--overwrite")
+    famc("export", "fit", "--format", "mofa", "--to", "b.hdf5")
+    with h5py.File(famc.folder / "b.hdf5") as file:
+        assert_allclose(
+            file["training_stats/length_scales"], famc.table("export", "fit", "length")["length"], rtol=1e-5
+        )
+
+
+def test_mofa_s_file_has_no_name_twice(famc):
+    data = planted(np.random.default_rng(3), np.ones((60, 1)), list("pqps")).set_axis(["a", "b", "a-1"] * 20)
+    data.to_csv(famc.folder / "y.csv")
+    famc("fit", "mofa", "--data", "rna=y.csv", "--steps", 5, "--out", "fit")
+    assert "endings" in famc("export", "fit", "--format", "mofa", "--to", "a.hdf5").stderr
+    with h5py.File(famc.folder / "a.hdf5") as file:
+        assert file["features/rna"].asstr()[()].tolist() == ["p", "q", "p-1", "s"]
+        assert file["samples/group1"].asstr()[:5].tolist() == ["a", "b", "a-1", "a-2", "b-1"]
 
 
 def test_an_export_replaces_nothing_unasked(famc, study):

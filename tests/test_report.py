@@ -84,9 +84,9 @@ def test_a_fit_shows_its_own_numbers_and_labels_stay_text(famc, known, browse):
     famc("report", "fit", "--annotate", "known.csv:kind")
     page = browse("fit")
 
-    shares = pd.read_csv(famc.folder / "fit/variance_explained.tsv", sep="\t")["variance_explained"]
+    shares = pd.read_csv(famc.folder / "fit/variance_explained.tsv", sep="\t")["variance_explained_percent"]
     cells = page["Variance explained"]["figures"]["Variance explained by each factor (%)"]["texts"]
-    assert [float(cell) for cell in cells[2:4]] == pytest.approx(100 * shares[:2], abs=0.06)
+    assert [float(cell) for cell in cells[2:4]] == pytest.approx(shares[:2], abs=0.06)
 
     figures = page["Factor values"]["figures"]
     assert set(figures["Factor 2 against Factor 1"]["tips"]) == set(SAMPLES)

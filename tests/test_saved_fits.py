@@ -263,7 +263,7 @@ def test_the_variance_table_matches_the_summary(famc):
     assert list(factors["variance_explained"]) == ["a.y", "b.y"]
     for view, shares in factors["variance_explained"].items():
         np.testing.assert_allclose(
-            table[table["view"] == view]["variance_explained"], shares["per_factor"], rtol=1e-5
+            table[table["view"] == view]["variance_explained_percent"] / 100, shares["per_factor"], rtol=1e-5
         )
 
 

@@ -11,6 +11,7 @@
 #include "runtime/cli/config.hpp"
 #include "runtime/data/text/fields.hpp"
 #include "runtime/system/version.hpp"
+#include "runtime/system/wording.hpp"
 
 namespace famc {
 
@@ -67,6 +68,20 @@ CLI::Option* add_choice(CLI::App& command, const char* name, Field& field,
       ->option_text(fmt::to_string(fmt::join(words, "|")));
 }
 
+/// K, M, G and T are powers of 1,000, and Ki, Mi, Gi and Ti of 1,024. A B may follow.
+std::string size_in_bytes(const std::string& text) {
+  char* end = nullptr;
+  double bytes = std::strtod(text.c_str(), &end);
+  std::string unit = lower_case(trimmed(end));
+  if (unit.ends_with('b')) unit.pop_back();
+  const std::size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  const bool is_binary = unit.size() == 2 && unit[1] == 'i';
+  bytes *= std::pow(is_binary ? 1024 : 1000, power);
+  if ((!unit.empty() && power == 0) || (unit.size() > 1 && !is_binary) || !(bytes >= 1e6 && bytes < 1e18))
+    throw CLI::ValidationError(fmt::format("expected a size such as 500M or 1.5G, not '{}'", text));
+  return fmt::to_string(std::llround(bytes));
+}
+
 void add_resources(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--threads", arguments.context.threads,
@@ -76,8 +91,7 @@ void add_resources(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--memory", arguments.context.memory,
                   "The most to hold, as in 4G. Default: what is available")
-      ->transform(CLI::AsSizeValue(true))
-      ->check(number("a size such as 500M or 4G", [](double x) { return x >= 1e6; }))
+      ->transform(size_in_bytes)
       ->option_text("SIZE");
 }
 
@@ -138,7 +152,6 @@ void add_optimiser(CLI::App& command, FitOptions& fit) {
 void add_search(CLI::App& command, Arguments& arguments, Words& words) {
   add_problem(command, arguments, words);
   add_run(command, arguments, words);
-  command.remove_option(command.get_option("--checkpoint-every"));
   add_list(command, "--vary", words.vary, "NAME=A,B", "Try each value of an option, an axis or kl-weight");
   command.add_option("--random", arguments.random, "Try only N of the combinations")
       ->type_name("N")

@@ -109,7 +109,7 @@ int run_predict(const Arguments& arguments) {
 }
 
 int run_report(const Arguments& arguments) {
-  const fs::path file = fs::path(arguments.folder) / "report.html";
+  const fs::path file = fs::path(arguments.folder) / report_file;
   replace_text(file, report(fs::path(arguments.folder), arguments.report, context()));
   notify("Saved in " + file.string());
   return exit_success;

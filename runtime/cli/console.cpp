@@ -5,8 +5,10 @@
 
 #include <fmt/format.h>
 #include <cerrno>
+#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <system_error>
 
 namespace famc {
@@ -22,7 +24,9 @@ struct Console {
   bool is_terminal = isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb";
   bool has_colour = is_terminal && variable("NO_COLOR").empty();
   std::size_t progress_width = 0;  ///< of the line that is showing
-  Stopwatch since_progress;
+  Progress latest;
+  Stopwatch since_latest;
+  std::mutex mutex;
 };
 
 Console& console() {
@@ -38,9 +42,38 @@ void clear_progress() {
   console().progress_width = 0;
 }
 
+void show_progress() {
+  const auto& [task, share] = console().latest;
+  if (task.empty()) return;
+  std::string line = task + (std::isnan(share) ? "" : fmt::format("  {:.0f}%", 100 * share));
+  if (const double seconds = console().since_latest.seconds(); seconds >= 1)
+    line += fmt::format("  ({:.0f} s)", seconds);
+  if (!console().is_terminal) {
+    write_to_log(line + "\n");
+    return;
+  }
+  // A line that wraps could not be taken back.
+  winsize window{};
+  const bool has_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+  std::string shown = line.substr(0, has_width ? window.ws_col - 1 : line.size());
+  if (shown.size() < console().progress_width) shown.resize(console().progress_width, ' ');
+  write_to_log("\r" + shown);
+  console().progress_width = shown.size();
+}
+
+void tick(const std::stop_token& stop) {
+  std::condition_variable_any stopped;
+  std::unique_lock lock(console().mutex);
+  const std::chrono::milliseconds period(console().is_terminal ? 100 : 30000);
+  while (!stopped.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) show_progress();
+  clear_progress();
+}
+
 }  // namespace
 
 void print_result(std::string_view text) {
+  const std::scoped_lock lock(console().mutex);
+  console().latest = {};
   clear_progress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
@@ -49,6 +82,7 @@ void print_result(std::string_view text) {
 
 void print_notice(const Phrase& notice) {
   const std::string text = notice.text();
+  const std::scoped_lock lock(console().mutex);
   clear_progress();
   write_to_log(text.ends_with('\n') ? text : text + '\n');
 }
@@ -63,26 +97,17 @@ void print_error(std::string_view message) {
        at = text.find(word, at + red.size())) {
     text.replace(at, word.size(), red);
   }
+  const std::scoped_lock lock(console().mutex);
   clear_progress();
   write_to_log(text);
 }
 
 void print_progress(const Progress& progress) {
-  if (console().since_progress.seconds() < (console().is_terminal ? 0.1 : 30)) return;
-  const std::string line =
-      progress.task + (std::isnan(progress.share) ? "" : fmt::format("  {:.0f}%", 100 * progress.share));
-  console().since_progress.restart();
-  if (!console().is_terminal) {
-    write_to_log(line + "\n");
-    return;
-  }
-  // A line that wraps could not be taken back.
-  winsize window{};
-  const bool has_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
-  std::string shown = line.substr(0, has_width ? window.ws_col - 1 : line.size());
-  if (shown.size() < console().progress_width) shown.resize(console().progress_width, ' ');
-  write_to_log("\r" + shown);
-  console().progress_width = shown.size();
+  const std::scoped_lock lock(console().mutex);
+  console().latest = progress;
+  console().since_latest.restart();
 }
+
+ProgressLine::ProgressLine() : ticker_(tick) {}
 
 }  // namespace famc

@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "runtime/system/context.hpp"
 
@@ -17,7 +18,17 @@ void print_notice(const Phrase& notice);
 
 void print_error(std::string_view message);
 
-/// Ten times a second on a terminal, where the line replaces the last one, and otherwise twice a minute.
+/// What the `ProgressLine` shows from now on, until a result is printed.
 void print_progress(const Progress& progress);
+
+/// While one exists, the latest progress is shown ten times a second on a terminal, where the line replaces
+/// the last one, and otherwise twice a minute. A task that reports nothing new is shown with its time so far.
+class ProgressLine {
+ public:
+  ProgressLine();
+
+ private:
+  std::jthread ticker_;
+};
 
 }  // namespace famc

@@ -16,17 +16,23 @@ namespace {
 
 std::atomic<bool> stop_requested = false;
 
-Context stopping_on_signals(Context context) {
+void catch_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     const auto before = std::signal(number, [](int) { stop_requested = true; });
     if (number == SIGHUP && before == SIG_IGN) std::signal(number, SIG_IGN);  // under nohup
   }
-  // A closed log and a limit on file size become errors of one write, and no longer end the process.
+  // A closed log becomes the error of one write, and no longer ends the process.
   std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  context.is_cancelled = [] { return stop_requested.load(); };
-  return context;
 }
+
+/// Until the library first asks, it is reading and has nothing to save, so a signal ends the process at once.
+bool is_stop_requested() {
+  static std::once_flag caught;
+  std::call_once(caught, catch_signals);
+  return stop_requested;
+}
+
+Context stopping_on_signals() { return context_with(&Context::is_cancelled, is_stop_requested); }
 
 std::string describe_ending(const Fit& fit, const FitOptions& options, double seconds) {
   const std::string figures = fmt::format("{} steps ({:.2f} s). ELBO {:.7g} +/- {:.2g}.\n", fit.steps,
@@ -56,7 +62,8 @@ int fit_and_tell(const Arguments& arguments, const Candidate& candidate, const s
   folder.checkpoint_seconds = arguments.checkpoint_seconds;
   Problem problem = bind(candidate.program, arguments.data, folder.with_scratch(context()));
   notify(describe_inputs(problem.inputs));
-  const Result result = fit(std::move(problem), candidate.fit, stopping_on_signals(context()), &folder);
+  is_stop_requested();  // a start is worth saving too
+  const Result result = fit(std::move(problem), candidate.fit, stopping_on_signals(), &folder);
   notify("\n" + describe_ending(result.fit, candidate.fit, watch.seconds()) + describe(result.factors) +
          "Saved in " + path.string());
   const bool has_ended = result.fit.status == Status::Converged || result.fit.status == Status::MaxSteps;
@@ -78,8 +85,10 @@ int run_fit(const Arguments& arguments) {
 
 int run_compare(const Arguments& arguments) {
   const std::vector<Candidate> candidates = candidates_of(arguments);
-  const OutputFolder folder(arguments.folder, arguments.if_exists, comparison_files);
-  const Comparison comparison = compare(candidates, arguments.data, arguments.comparison, context(), &folder);
+  OutputFolder folder(arguments.folder, arguments.if_exists, comparison_files);
+  folder.checkpoint_seconds = arguments.checkpoint_seconds;
+  const Comparison comparison =
+      compare(candidates, arguments.data, arguments.comparison, stopping_on_signals(), &folder);
   if (!team::leads()) return exit_success;
   Table table{{"rank", "candidate", "held-out lpd", "behind by", "RMSE", "ELBO", "seconds", "status"}};
   std::string notes = "\n";
@@ -109,8 +118,10 @@ int run_compare(const Arguments& arguments) {
 
 int run_network(const Arguments& arguments) {
   const std::vector<Candidate> candidates = candidates_of(arguments);
-  const OutputFolder folder(arguments.folder, arguments.if_exists, network_files(arguments.data));
-  const NetworkStudy study = network(candidates, arguments.data, arguments.network, context(), &folder);
+  OutputFolder folder(arguments.folder, arguments.if_exists, network_files(arguments.data));
+  folder.checkpoint_seconds = arguments.checkpoint_seconds;
+  const NetworkStudy study =
+      network(candidates, arguments.data, arguments.network, stopping_on_signals(), &folder);
   Table table = study.tables()["evaluation"];
   if (study.evaluation.front().data == study.evaluation.back().data) {
     table.columns.erase(table.columns.begin());

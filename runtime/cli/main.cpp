@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <new>
 #include <thread>
@@ -8,6 +9,7 @@
 #include "compiler/error.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
+#include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -20,13 +22,20 @@ int dispatch(const Arguments& arguments) {
       {"check", run_check},       {"explain", run_explain}, {"models", run_models},
       {"export", run_export},     {"predict", run_predict}, {"report", run_report},
       {"simulate", run_simulate}, {"score", run_score}};
+  team::refuse_other_launchers();
   Context own = arguments.context;
   own.has_ranks = arguments.command == "fit" || arguments.command == "compare";
   if (!own.has_ranks && !team::leads()) return exit_success;
   own.progress = print_progress;
   own.notice = print_notice;
   const InContext in(own);
-  return commands.at(arguments.command)(arguments);
+  const ProgressLine line;
+  try {
+    return commands.at(arguments.command)(arguments);
+  } catch (const Cancelled&) {
+    notify("Interrupted. To go on, add --resume.");
+    return team::leads() ? exit_failure : exit_success;
+  }
 }
 
 /// Most failures befall every rank, and the leader's ends the job before the others have repeated it.
@@ -37,7 +46,10 @@ void report_failure(const std::string& failure) {
 }
 
 int run(int count, const char* const* words) {
-  const InContext in({.has_ranks = true});
+  // A limit on file size then fails one write, which is cleared up and reported, and does not kill the
+  // process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  const InContext in({.threads = team::take_cores(), .has_ranks = true});
   try {
     team::join();
     const std::optional<Arguments> arguments = parse_arguments(count, words);
@@ -48,7 +60,10 @@ int run(int count, const char* const* words) {
     report_failure(error.what());
     return exit_mistake;
   } catch (const std::bad_alloc&) {
-    report_failure("out of memory");
+    const MemoryLimit limit = available_memory();
+    report_failure(
+        fmt::format("out of memory: this needs more than the {} that {} leaves\n  ask for a job with more",
+                    format_bytes(limit.bytes), limit.source));
   } catch (const std::logic_error& error) {
     report_failure(std::string("a fault in famc itself; please report it: ") + error.what());
   } catch (const std::exception& error) {

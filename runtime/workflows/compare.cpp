@@ -28,9 +28,8 @@ Outcome run_candidate(Search& search, Candidate candidate, const Inputs& inputs,
   std::uint64_t key = 0;
   for (const auto& [input, hidden] : held) key = mix_keys(key, hash_of(hidden.values));
   candidate.fit.seed += repeat;
-  return search.run_once(problem, candidate.fit, key, [&] {
-    const Fit fit = optimise(model, problem.data, candidate.fit);
-    throw_if_cancelled();
+  return search.run_once(problem, candidate.fit, {}, key, [&](const Checkpoint& ended) {
+    const Fit& fit = *ended.best;
     if (fit.status == Status::Diverged) return Outcome{status_name(fit.status), "diverged in " + fit.failure};
     const bool has_points = std::ranges::count(model.variables, Guide::Point, &Variable::guide) > 0;
     return Outcome{.status = status_name(fit.status),
@@ -218,6 +217,7 @@ Comparison compare(const std::vector<Candidate>& candidates, const Inputs& input
     entries.emplace_back(candidate, std::span(outcomes).subspan(entries.size() * seeds, seeds));
   Comparison comparison = rank(std::move(entries));
   search.save_tables({{"comparison", comparison.table()}});
+  search.remove_checkpoints();
   return comparison;
 }
 

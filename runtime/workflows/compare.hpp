@@ -43,7 +43,8 @@ struct Comparison {
 /// What `compare` writes in its folder.
 inline const std::vector<std::string> comparison_files{"comparison.tsv", "best", tables_file};
 
-/// Only the leader of a team gets the standings.
+/// Only the leader of a team gets the standings. If the context is cancelled, the fits in progress are saved
+/// in the folder and `Cancelled` is thrown.
 Comparison compare(const std::vector<Candidate>& candidates, const Inputs& inputs,
                    const CompareOptions& options = {}, const Context& context = {},
                    const OutputFolder* folder = nullptr);

@@ -1,7 +1,9 @@
 #pragma once
+// One fit of a search, from its start or from a checkpoint.
 
 #include "runtime/data/problem.hpp"
-#include "runtime/infer/fit.hpp"
+#include "runtime/results/store/checkpoint.hpp"
+#include "runtime/results/store/folder.hpp"
 
 namespace famc {
 
@@ -11,13 +13,10 @@ struct Stopping {
   std::optional<std::int64_t> last_step;  ///< the fit ends at its first checkpoint from here on
 };
 
-struct StoppedFit {
-  Fit fit;
-  bool early = false;  ///< it is a checkpoint, not the end that the optimiser came to
-  double criterion = 0;
-};
-
-/// A fit that diverges with no checkpoint to fall back on throws a runtime_error.
-StoppedFit fit_and_stop(const Problem& problem, FitOptions options, const Stopping& stopping);
+/// Takes `state` to its end, where `best` is the result: one that has diverged, if there is no checkpoint to
+/// fall back on. It is saved when the clock says so, at the end, and before a `Cancelled` is thrown.
+Checkpoint fit_and_stop(const Problem& problem, FitOptions options, const Stopping& stopping,
+                        Checkpoint state, CheckpointClock clock,
+                        const std::function<void(const Checkpoint&)>& save);
 
 }  // namespace famc

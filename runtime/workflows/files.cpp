@@ -48,6 +48,7 @@ void export_file(const Result& result, Format format, const fs::path& file,
     if (matched < scores.labels.size())
       notify(fmt::format("note: {} covers {} of the {} samples", source, matched, scores.labels.size()));
   }
+  report_progress({"writing " + file.string()});
   notify_all((format == Format::H5ad   ? write_h5ad
               : format == Format::H5mu ? write_h5mu
                                        : write_mofa)(file, exported));
@@ -70,6 +71,7 @@ std::string report(const fs::path& folder, const ReportOptions& options, const C
     throw UserError(fmt::format("{} and {} need one fit, and there is none in {}", option("annotate"),
                                 option("gold"), inner.string()));
   }
+  report_progress({"reading " + inner.string()});
   const Result result = read_fit(find_fit(inner), Purpose::Results);
   subject.result = &result;
   subject.summary = text_of(inner / summary_file);

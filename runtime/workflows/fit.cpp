@@ -3,6 +3,7 @@
 
 #include <fmt/ranges.h>
 
+#include "runtime/results/analysis/option_values.hpp"
 #include "runtime/results/store/resume.hpp"
 #include "runtime/system/team.hpp"
 #include "runtime/workflows/famc.hpp"
@@ -13,12 +14,11 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Checkpoints of a large fit are spaced out, so that they take no more than this share of its time.
-constexpr double checkpoint_share = 0.05;
-
 void save_fit(Result& result, const fs::path& folder) {
   const Stopwatch watch(&result.seconds.write);
+  report_progress({"saving the fit"});
   write_fit(folder / fit_file, result);
+  result.file = fs::absolute(folder / fit_file);
 }
 
 /// Hours of work are worth a second try on another disk.
@@ -58,28 +58,24 @@ std::optional<Fit> fit_to_resume(const Result& result, const OutputFolder& folde
 }
 
 Fit optimise(Result& result, const OutputFolder* folder, std::optional<Fit> resume) {
-  double interval = folder == nullptr ? HUGE_VAL : folder->checkpoint_seconds.value_or(60);
-  Stopwatch since_checkpoint;
-  Stopwatch since_wanted;
+  CheckpointClock clock(folder);
   FitHooks hooks;
-  hooks.wants_checkpoint = [&] {
-    since_wanted.restart();
-    return team::leads() && since_checkpoint.seconds() >= interval;
-  };
+  hooks.wants_checkpoint = [&] { return team::leads() && clock.is_due(); };
   hooks.checkpoint = [&](Fit state) {
     result.fit = std::move(state);
     team::lead([&] {
       try {
         save_fit(result, folder->path);
+        folder->remove_earlier();
         write_summary(folder->path, result);
       } catch (const std::runtime_error& error) {
         notify(fmt::format("warning: no checkpoint at step {}: {}", result.fit.steps, error.what()));
       }
     });
     result.fit = {};
-    if (!folder->checkpoint_seconds) interval = std::max(interval, since_wanted.seconds() / checkpoint_share);
-    since_checkpoint.restart();
+    clock.restart();
   };
+  report_progress({"starting the fit"});
   Model model = fork(result.problem.model);
   return optimise(model, result.problem.data, result.options, hooks, std::move(resume));
 }
@@ -97,6 +93,7 @@ bool sort_factors(Result& result) {
 
 void conclude(Result& result, const OutputFolder* folder, bool is_saved) {
   if (folder != nullptr && !is_saved) save_or_rescue(result, folder->path);
+  if (folder != nullptr && !is_saved) folder->remove_earlier();
   if (folder != nullptr) write_summary(folder->path, result);
   if (result.fit.status != Status::Converged && result.fit.status != Status::MaxSteps) return;
   try {
@@ -124,6 +121,7 @@ Result fit(Problem problem, const FitOptions& options, const Context& context, c
   Result result{std::move(problem), options};
   std::optional<Fit> resume;
   team::lead([&] {
+    result.option_values = resolve_options(result.problem);
     if (folder == nullptr) return;
     resume = fit_to_resume(result, *folder);
     require_space(result.problem, *folder);
@@ -142,11 +140,13 @@ void save(const Result& result, const OutputFolder& folder, const Context& conte
   if (whole.factors.tables.empty())
     whole.factors = summarise_factors(query.model, query.data, query.posterior);
   write_fit(folder.path / fit_file, whole);
+  folder.remove_earlier();
   write_summary(folder.path, whole);
 }
 
 Result load(const fs::path& path, const Context& context) {
   const InContext in(context);
+  report_progress({"reading " + path.string()});
   Result result = read_fit(find_fit(path), Purpose::Results);
   if (result.fit.status != Status::Converged)
     notify(fmt::format("note: this fit has not converged: its status is {} after {} steps",

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <map>
 
+#include "runtime/results/store/kept_summaries.hpp"
+
 namespace famc {
 namespace {
 
@@ -26,10 +28,10 @@ std::vector<std::size_t> merge_names(Names& all, const Names& names) {
 
 }  // namespace
 
-InferredNetwork summarise_network(const Problem& problem, const Posterior& posterior) {
-  InferredNetwork network{.means = prior_of(problem), .sds = edge_summary(problem, posterior, Statistic::Sd)};
-  network.prior = std::exchange(network.means.values, edge_summary(problem, posterior, Statistic::Mean));
-  network.effects = edge_summary(problem, posterior, Statistic::Mean, "effect");
+InferredNetwork summarise_network(const Result& result) {
+  InferredNetwork network{.means = prior_of(result.problem), .sds = edge_summary(result, Statistic::Sd)};
+  network.prior = std::exchange(network.means.values, edge_summary(result, Statistic::Mean));
+  network.effects = edge_summary(result, Statistic::Mean, "effect");
   return network;
 }
 

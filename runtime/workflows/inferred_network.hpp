@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/results/analysis/network_model.hpp"
+#include "runtime/results/store/saved_fit.hpp"
 #include "runtime/results/tables/table.hpp"
 
 namespace famc {
@@ -17,7 +18,7 @@ struct InferredNetwork {
   std::vector<double> prior;
 };
 
-InferredNetwork summarise_network(const Problem& problem, const Posterior& posterior);
+InferredNetwork summarise_network(const Result& result);
 
 /// Over the union of the genes and TFs, each edge's mean over the networks that have it. Its sd is that of
 /// the mixture of their posteriors, so it grows where they disagree.

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 
+#include "runtime/results/analysis/option_values.hpp"
 #include "runtime/system/atomic_file.hpp"
 #include "runtime/system/keys.hpp"
-#include "runtime/workflows/early_stopping.hpp"
 
 namespace famc {
 
@@ -71,29 +72,37 @@ Stopping final_stopping(const Study& study, const Problem& problem, const Choice
   }};
 }
 
+std::uint64_t key_of_stopping(const Study& study, const Choice& choice, bool validates) {
+  return hash_of(
+      fmt::format("{} {} {}", static_cast<int>(study.options.stop), validates, choice.last_step.value_or(0)));
+}
+
+void refuse_divergence(const Fit& fit) {
+  if (fit.status == Status::Diverged) throw std::runtime_error("the fit diverged in " + fit.failure);
+}
+
 /// Fits with `prior` and scores the cells where `gold` is a number. Only a fit that `validates` may look at
 /// those while it runs.
 Outcome run_trial(const Study& study, const Choice& choice, const Values& prior, const Values& gold,
                   bool validates) {
   Problem problem = study.search.load(*choice.candidate, study.data);
   replace_prior(problem, prior);
-  const StopAt stop = study.options.stop;
   Stopping stopping = validates ? Stopping() : final_stopping(study, problem, choice);
-  if (validates && stop != StopAt::Convergence) {
+  if (validates && study.options.stop != StopAt::Convergence) {
     stopping.criterion = [&](const Posterior& posterior) {
       return score_edges(edge_summary(problem, posterior, Statistic::Mean), gold).aupr;
     };
   }
-  const std::string rule =
-      fmt::format("{} {} {}", static_cast<int>(stop), validates, choice.last_step.value_or(0));
-  return study.search.run_once(problem, choice.candidate->fit, mix_keys(hash_of(gold), hash_of(rule)), [&] {
-    const StoppedFit stopped = fit_and_stop(problem, choice.candidate->fit, stopping);
-    const Values means = edge_summary(problem, stopped.fit.posterior, Statistic::Mean);
-    Outcome outcome{.status = stopped.early ? "stopped_early" : status_name(stopped.fit.status),
-                    .steps = static_cast<double>(stopped.fit.steps),
+  const std::uint64_t key = mix_keys(hash_of(gold), key_of_stopping(study, choice, validates));
+  return study.search.run_once(problem, choice.candidate->fit, stopping, key, [&](const Checkpoint& ended) {
+    const Fit& fit = *ended.best;
+    refuse_divergence(fit);
+    const Values means = edge_summary(problem, fit.posterior, Statistic::Mean);
+    Outcome outcome{.status = ended.is_early ? "stopped_early" : status_name(fit.status),
+                    .steps = static_cast<double>(fit.steps),
                     .score = score_with_prior(means, prior, gold, false)};
     if (validates)
-      calibrate(means, edge_summary(problem, stopped.fit.posterior, Statistic::Sd), prior, gold, outcome);
+      calibrate(means, edge_summary(problem, fit.posterior, Statistic::Sd), prior, gold, outcome);
     return outcome;
   });
 }
@@ -181,24 +190,30 @@ void cross_validate(const Study& study, const Values& truth, std::vector<Network
 
 Result fit_whole_prior(const Study& study, const Choice& choice) {
   Result result{study.search.load(*choice.candidate, study.data), choice.candidate->fit};
-  StoppedFit stopped =
-      fit_and_stop(result.problem, result.options, final_stopping(study, result.problem, choice));
+  Checkpoint ended =
+      study.search.fit(result.problem, result.options, final_stopping(study, result.problem, choice),
+                       key_of_stopping(study, choice, false));
+  result.fit = *std::move(ended.best);
+  refuse_divergence(result.fit);
   notify(fmt::format("Fitted {} with the whole prior, in {} steps.", choice.candidate->program.name,
-                     stopped.fit.steps));
+                     result.fit.steps));
   if (study.options.stop == StopAt::Likelihood)
-    notify(fmt::format("Its importance-weighted bound is {:.8g}.", stopped.criterion));
-  result.fit = std::move(stopped.fit);
+    notify(fmt::format("Its importance-weighted bound is {:.8g}.", ended.criterion));
+  result.option_values = resolve_options(result.problem);
   return result;
 }
 
-void save_fit(const Result& result, const fs::path& folder) {
+void save_fit(Result& result, const fs::path& folder) {
   const OutputFolder output(folder, IfExists::Overwrite);
-  write_fit(folder / fit_file, result);
+  report_progress({"saving the fit"});
+  result.file = fs::absolute(folder / fit_file);
+  write_fit(result.file, result);
+  output.remove_earlier();
   write_summary(folder, result);
   const std::vector<Quantity>& quantities = result.problem.model.quantities;
   const auto activity = std::ranges::find(quantities, "activity", &Quantity::name);
   if (activity == quantities.end() || activity->axes.size() != 2) return;
-  replace_text(folder / "activity.tsv", [&](const Sink& sink) {
+  replace_text(folder / activity_file, [&](const Sink& sink) {
     summarise(result, "activity", Statistic::Mean, context(),
               [&](const Labelled& run) { print_table(run, sink); });
   });
@@ -235,6 +250,22 @@ std::vector<Study> list_studies(const Inputs& inputs, const NetworkOptions& opti
   return studies;
 }
 
+std::vector<std::string> fit_folders(std::int64_t count) {
+  std::vector<std::string> names;
+  for (int index = 1; index <= count; ++index)
+    names.push_back(count > 1 ? fmt::format("fit{}", index) : "fit");
+  return names;
+}
+
+/// The run that is overwritten may have had more data sets, or fewer.
+void replace_earlier_fits(const OutputFolder& folder) {
+  std::ifstream evaluation(folder.path / "evaluation.tsv");
+  std::int64_t count = 0;
+  for (std::string line; std::getline(evaluation, line);)
+    count += line.find("\tvalidation\t") != line.npos ? 1 : 0;
+  for (const std::string& name : fit_folders(count)) folder.replace_too(name);
+}
+
 Table table_of(const std::vector<NetworkTest>& tests, const std::string& kind) {
   Table table{{"data", kind, "aupr", "average_precision", "chance", "prior_aupr", "edges"}};
   if (kind == "candidate") table.columns.pop_back();
@@ -263,10 +294,7 @@ std::map<std::string, Table> NetworkStudy::tables() const {
 }
 
 std::vector<std::string> network_files(const Inputs& inputs) {
-  const auto count = std::ranges::count_if(inputs.bindings, is_expression);
-  std::vector<std::string> names;
-  for (int index = 1; index <= count; ++index)
-    names.push_back(count > 1 ? fmt::format("fit{}", index) : "fit");
+  std::vector<std::string> names = fit_folders(std::ranges::count_if(inputs.bindings, is_expression));
   names.insert(names.end(),
                {"search.tsv", "evaluation.tsv", "calibration.tsv", "edges.tsv", "scores.tsv", tables_file});
   return names;
@@ -276,6 +304,7 @@ NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inp
                      const NetworkOptions& options, const Context& context, const OutputFolder* folder) {
   const InContext in(folder == nullptr ? context : folder->with_scratch(context));
   if (candidates.empty()) throw UserError("there is no model to fit");
+  if (folder != nullptr && folder->if_exists == IfExists::Overwrite) replace_earlier_fits(*folder);
   Search search(folder);
   const std::vector<Study> studies = list_studies(inputs, options, candidates, search);
   const std::optional<EdgeMatrix> gold =
@@ -294,9 +323,9 @@ NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inp
       found.calibration.push_back({study.name, Cell(++point / calibration_points).text, {.score = score}});
     search.save_tables(found.tables());
     const std::size_t index = networks.size();
-    const Result& result = found.fits.emplace_back(fit_whole_prior(study, choice));
+    Result& result = found.fits.emplace_back(fit_whole_prior(study, choice));
     if (folder != nullptr) save_fit(result, folder->path / network_files(inputs)[index]);
-    networks.push_back(summarise_network(result.problem, result.fit.posterior));
+    networks.push_back(summarise_network(result));
     if (folder != nullptr) found.fits.clear();
     if (options.controls) run_controls(study, choice, found.evaluation);
     if (options.cross_validate) cross_validate(study, truths[index], found.evaluation);
@@ -305,10 +334,12 @@ NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inp
   found.network = consensus(networks);
   if (gold && networks.size() > 1) score_against_gold(found.network, *gold, "consensus", found.evaluation);
   if (folder == nullptr) return found;
+  report_progress({"writing the edges"});
   replace_text(folder->path / "scores.tsv", scores_tsv(found.network));
   std::map<std::string, Table> tables = found.tables();
   tables["edges"] = edge_table(found.network, options.top);
   search.save_tables(tables);
+  search.remove_checkpoints();
   return found;
 }
 

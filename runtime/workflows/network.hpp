@@ -39,6 +39,7 @@ struct NetworkStudy {
 /// `expression`.
 std::vector<std::string> network_files(const Inputs& inputs);
 
+/// It is cancelled and resumed as `compare` is.
 NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inputs,
                      const NetworkOptions& options = {}, const Context& context = {},
                      const OutputFolder* folder = nullptr);

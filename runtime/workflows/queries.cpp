@@ -4,6 +4,7 @@
 
 #include "compiler/batching/samples.hpp"
 #include "runtime/results/predict/place.hpp"
+#include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/workflows/famc.hpp"
 
@@ -33,16 +34,15 @@ Labelled answer(Query& query, const std::string& name, const Request& request, c
   std::vector<Request> requests{request};
   if (noise) requests.push_back({noise, request.axes});
   std::vector<float> whole;
-  summarise_by_rows(query.model, query.data, query.posterior, requests,
-                    [&](std::int64_t first, auto& values) {
-                      for (std::size_t i = 0; noise && i < values[0].size(); ++i)
-                        values[0][i] = std::hypot(values[0][i], std::sqrt(std::max(values[1][i], 0.0F)));
-                      if (sink) {
-                        sink(label(query.result.problem, name, request.axes, std::move(values[0]), first));
-                      } else {
-                        whole.insert(whole.end(), values[0].begin(), values[0].end());
-                      }
-                    });
+  summarise_and_keep(query, requests, [&](std::int64_t first, auto& values) {
+    for (std::size_t i = 0; noise && i < values[0].size(); ++i)
+      values[0][i] = std::hypot(values[0][i], std::sqrt(std::max(values[1][i], 0.0F)));
+    if (sink) {
+      sink(label(query.result.problem, name, request.axes, std::move(values[0]), first));
+    } else {
+      whole.insert(whole.end(), values[0].begin(), values[0].end());
+    }
+  });
   return sink ? Labelled() : label(query.result.problem, name, request.axes, std::move(whole));
 }
 

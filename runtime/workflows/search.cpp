@@ -1,27 +1,19 @@
 #include "runtime/workflows/search.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <fstream>
 #include <set>
 #include <thread>
 
-#include "compiler/error.hpp"
-#include "runtime/data/binding/names.hpp"
 #include "runtime/data/formats/stored_matrix.hpp"
-#include "runtime/data/streams/streams.hpp"
-#include "runtime/results/store/layout.hpp"
-#include "runtime/results/tables/table.hpp"
+#include "runtime/results/store/fingerprint.hpp"
 #include "runtime/system/atomic_file.hpp"
-#include "runtime/system/keys.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
-#include "runtime/system/version.hpp"
 
 namespace famc {
 
@@ -35,86 +27,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, failure, is_mistake, steps, 
 
 namespace {
 
-constexpr std::size_t most_candidates = 100000;
-/// No option of a model can have this name.
-constexpr std::string_view kl_weight = "kl-weight";
-
-void set_value(Candidate& candidate, const std::string& name, const std::string& value) {
-  candidate.program.name += fmt::format(" {}={}", name, value);
-  if (name != kl_weight) {
-    std::erase_if(candidate.program.settings, [&](const auto& setting) { return setting.first == name; });
-    candidate.program.settings.emplace_back(name, value);
-    return;
-  }
-  char* end = nullptr;
-  const double weight = candidate.fit.kl_weight = std::strtod(value.c_str(), &end);
-  if (*end != '\0' || !std::isfinite(weight) || weight < 0)
-    throw UserError(fmt::format("{}: expected a number from 0, not '{}'", option("vary", name), value));
-}
-
-/// The names that can be set. A model that does not compile has none, and fails later with its message.
-std::set<std::string> option_names(const Sources& sources, const Inputs& data) {
-  std::set<std::string> names;
-  try {
-    const Model model = elaborate(sources, {.instances = resolve_names(outline(sources), data).instances});
-    for (const auto& [name, value] : model.options) names.insert({name, name.substr(name.find('.') + 1)});
-  } catch (const UserError&) {
-    names.clear();
-  }
-  return names;
-}
-
-void keep_random_subset(std::vector<Candidate>& candidates, std::size_t count, std::uint64_t seed) {
-  const auto key = [&](const Candidate& candidate) {
-    return mix_keys(seed, hash_of(candidate.program.name));
-  };
-  std::set<std::uint64_t> keys;
-  for (const Candidate& candidate : candidates) keys.insert(key(candidate));
-  if (count >= keys.size()) return;
-  const std::uint64_t first_dropped = *std::next(keys.begin(), static_cast<std::ptrdiff_t>(count));
-  std::erase_if(candidates, [&](const Candidate& candidate) { return key(candidate) >= first_dropped; });
-}
-
-/// Row by row, so that it is the same however the rows are cut into runs.
-std::uint64_t add_entries(const Array& rows, std::size_t width, std::uint64_t key) {
-  for (std::size_t at = 0; at < rows.dense.size(); at += width)
-    key = mix_keys(key, hash_of(std::span(rows.dense).subspan(at, width)));
-  if (!rows.sparse) return key;
-  const SparseRows& matrix = *rows.sparse;
-  for (std::size_t row = 0; row + 1 < matrix.offsets.size(); ++row) {
-    const std::int64_t count = matrix.offsets[row + 1] - matrix.offsets[row];
-    key = mix_keys(key, hash_of(std::span(matrix.columns).subspan(matrix.offsets[row], count)));
-    key = mix_keys(key, hash_of(std::span(matrix.values).subspan(matrix.offsets[row], count)));
-  }
-  return key;
-}
-
-std::uint64_t fingerprint(const Problem& problem, const FitOptions& options, std::uint64_t key) {
-  const auto add = [&](const auto& values) { key = mix_keys(key, hash_of(values)); };
-  add(std::string(version()));
-  for (const auto& [path, text] : problem.sources.files) add(text);
-  add(fmt::format("{} {}", problem.model.options, problem.choices.instances));
-  for_each_option(options, [&](const char*, const auto& value) {
-    if constexpr (requires { value.has_value(); }) {
-      add(value ? fmt::to_string(*value) : std::string());
-    } else {
-      add(fmt::to_string(value));
-    }
-  });
-  for (const auto& labels : problem.data.labels) std::ranges::for_each(labels, add);
-  const Graph& graph = *problem.model.graph;
-  for (std::size_t input = 0; input < problem.data.arrays.size(); ++input) {
-    const Array& array = problem.data.arrays[input];
-    const std::vector<Axis>& axes = problem.model.inputs[input].axes;
-    const std::int64_t width = axes.empty() ? 1 : graph.size(axes.back());
-    const auto add_run = [&](std::int64_t, const Array& run) { key = add_entries(run, width, key); };
-    array.streamed ? for_each_run(array, graph.size(axes[0]), width, add_run) : add_run(0, array);
-    add(array.codes);
-    add(array.missing.holes);
-    std::ranges::for_each(array.missing.present, add);
-  }
-  return key;
-}
+constexpr const char* checkpoint_ending = ".checkpoint";
 
 std::string encode(const Outcome& outcome) {
   return nlohmann::json(outcome).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -159,57 +72,15 @@ void collect_on_leader(std::vector<Outcome>& outcomes) {
 
 }  // namespace
 
-std::vector<Candidate> list_candidates(const std::vector<Program>& models, const Inputs& inputs,
-                                       const FitOptions& options, const std::vector<Variation>& variations,
-                                       std::optional<int> random) {
-  for (const Variation& variation : variations) {
-    if (std::ranges::count(variations, variation.name, &Variation::name) > 1)
-      throw UserError(option("vary", variation.name) + " is given twice; list its values together");
-  }
-  std::vector<Candidate> bases;
-  std::vector<std::set<std::string>> names;
-  for (const Program& model : models) {
-    bases.push_back({model, options});
-    // Fits that run side by side would race for one GPU's memory.
-    if (options.device == DeviceChoice::Auto) bases.back().fit.device = DeviceChoice::Cpu;
-    names.push_back(option_names(model.sources, inputs));
-  }
-  std::vector<Candidate> candidates;
-  std::set<std::string> listed;
-  for (std::size_t model = 0; model < bases.size(); ++model) {
-    // A name that no model has is kept, so that the models refuse it.
-    const auto is_for_others = [&](const std::string& name) {
-      return !names[model].contains(name) &&
-             std::ranges::any_of(names, [&](const auto& others) { return others.contains(name); });
-    };
-    std::vector<Candidate> grid{bases[model]};
-    std::erase_if(grid[0].program.settings,
-                  [&](const auto& setting) { return is_for_others(setting.first); });
-    for (const auto& [name, values] : variations) {
-      if (is_for_others(name)) continue;
-      if (grid.size() * values.size() > most_candidates)
-        throw UserError(fmt::format("{} makes more than {} combinations", option("vary"), most_candidates));
-      for (const Candidate& partial : std::exchange(grid, {})) {
-        for (const std::string& value : values) set_value(grid.emplace_back(partial), name, value);
-      }
-    }
-    for (Candidate& candidate : grid) {
-      if (listed.insert(candidate.program.name).second) candidates.push_back(std::move(candidate));
-    }
-  }
-  if (random) keep_random_subset(candidates, *random, options.seed);
-  return candidates;
-}
-
 void Outcome::throw_failure() const {
   if (is_mistake) throw UserError(failure);
   throw std::runtime_error(Phrase(failure).text());
 }
 
-Search::Search(const OutputFolder* folder) : folder(folder), rank_(team::rank()) {}
+Search::Search(const OutputFolder* folder) : folder(folder), rank_(team::rank()), notice_(context().notice) {}
 
 Problem Search::load(const Candidate& candidate, const Inputs& inputs) {
-  const std::scoped_lock lock(loading_);
+  const std::scoped_lock lock(files_);
   return load_problem(candidate.program.sources, candidate.program.settings, inputs, &cache_);
 }
 
@@ -221,7 +92,8 @@ std::vector<Outcome> Search::run_all(std::size_t count, const FitOptions& option
   }
   std::vector<Outcome> outcomes(count);
   run_own(own, options.device == DeviceChoice::Cuda ? 1 : own.size(), job, outcomes);
-  throw_if_cancelled();
+  // A rank that left at once would end the others before they had saved their fits.
+  if (team::any(context().is_cancelled && context().is_cancelled())) throw Cancelled();
   collect_on_leader(outcomes);
   double reused = std::exchange(reused_, 0);
   team::sum({&reused, 1});
@@ -233,15 +105,27 @@ void Search::run_own(const std::vector<std::size_t>& own, std::size_t most_worke
                      const std::function<Outcome(std::size_t)>& job, std::vector<Outcome>& outcomes) {
   const char* whose = team::size() > 1 ? " on the first rank" : "";
   const Context whole = context();
-  std::atomic<std::size_t> next = 0;
-  std::size_t finished = 0;
+  std::size_t next = 0;
+  std::set<std::size_t> running;
   const auto work = [&](int threads) {
+    std::size_t turn = 0;
+    // Of fits that run side by side, only the first is shown.
+    const auto show = [&](const Progress& progress) {
+      const std::scoped_lock lock(mutex_);
+      if (rank_ == 0 && whole.progress && turn == *running.begin())
+        whole.progress(
+            {fmt::format("fit {} of {}{}: {}", turn + 1, own.size(), whose, progress.task), progress.share});
+    };
     const InContext in({.threads = threads,
                         .memory = whole.memory,
                         .held_by_others = whole.held_by_others,
                         .scratch = whole.scratch,
+                        .progress = show,
                         .is_cancelled = whole.is_cancelled});
-    for (std::size_t turn = next++; turn < own.size(); turn = next++) {
+    std::unique_lock lock(mutex_);
+    for (; (turn = next++) < own.size(); running.erase(turn)) {
+      running.insert(turn);
+      lock.unlock();
       try {
         throw_if_cancelled();
         outcomes[own[turn]] = job(own[turn]);
@@ -250,9 +134,7 @@ void Search::run_own(const std::vector<std::size_t>& own, std::size_t most_worke
       } catch (const std::exception& error) {
         outcomes[own[turn]] = {.failure = error.what()};
       }
-      const std::scoped_lock lock(mutex_);
-      if (++finished < own.size() && rank_ == 0 && whole.progress)
-        whole.progress({fmt::format("{} of {} fits{}", finished, own.size(), whose)});
+      lock.lock();
     }
   };
   memory_ = room_for(Work::Hold);
@@ -269,28 +151,70 @@ void Search::run_own(const std::vector<std::size_t>& own, std::size_t most_worke
 
 void Search::save_tables(const std::map<std::string, Table>& tables) const {
   if (folder == nullptr) return;
+  folder->remove_earlier();
   fs::create_directories(folder->path);
   for (const auto& [name, table] : tables) replace_text(folder->path / (name + ".tsv"), as_tsv(table));
   replace_text(folder->path / tables_file, tables_json(tables));
 }
 
-/// Candidates that come to the same model have the same file, and may finish together.
-void Search::save(const fs::path& file, const Outcome& outcome) {
-  const std::scoped_lock lock(mutex_);
-  const fs::path own = fs::path(file).concat(fmt::format(".rank{}", rank_));
-  fs::create_directories(file.parent_path());
-  replace_text(own, encode(outcome));
-  fs::rename(own, file);
+void Search::remove_checkpoints() const {
+  if (folder == nullptr) return;
+  std::error_code ignored;
+  for (const fs::path& file : fs::directory_iterator(folder->path / runs_folder, ignored)) {
+    if (file.filename().string().find(checkpoint_ending) != std::string::npos) fs::remove(file, ignored);
+  }
 }
 
-Outcome Search::run_once(const Problem& problem, const FitOptions& options, std::uint64_t key,
-                         const std::function<Outcome()>& work) {
-  const fs::path file =
-      folder == nullptr
-          ? ""
-          : folder->path / runs_folder / fmt::format("{:016x}.json", fingerprint(problem, options, key));
-  if (auto saved =
-          folder != nullptr && folder->if_exists == IfExists::Resume ? read_outcome(file) : std::nullopt) {
+fs::path Search::file_for(const Problem& problem, const FitOptions& options, std::uint64_t key) const {
+  if (folder == nullptr) return {};
+  return folder->path / runs_folder / fmt::format("{:016x}", fingerprint(problem, options, key));
+}
+
+bool Search::save(const fs::path& file, const std::function<void(const fs::path&)>& write) {
+  if (folder == nullptr) return false;
+  const std::scoped_lock lock(files_);
+  try {
+    folder->remove_earlier();
+    // Candidates that come to the same model have the same file, and may be on different ranks.
+    const fs::path own = fs::path(file).concat(fmt::format(".rank{}", rank_));
+    fs::create_directories(file.parent_path());
+    write(own);
+    if (fs::exists(file)) flush_to_disk(own);
+    fs::rename(own, file);
+    return true;
+  } catch (const std::runtime_error& error) {
+    const std::scoped_lock telling(mutex_);
+    if (notice_) notice_(fmt::format("warning: no checkpoint: {}", error.what()));
+    return false;
+  }
+}
+
+Checkpoint Search::fit_in(fs::path file, const Problem& problem, const FitOptions& options,
+                          const Stopping& stopping) {
+  file += checkpoint_ending;
+  Checkpoint earlier;
+  if (resumes()) {
+    const std::scoped_lock lock(files_, mutex_);
+    earlier = read_checkpoint(file, problem.model);
+    if (earlier.running && notice_)
+      notice_(fmt::format("Resuming a fit from step {}.", earlier.running->steps));
+  }
+  return fit_and_stop(problem, options, stopping, std::move(earlier), CheckpointClock(folder),
+                      [&](const Checkpoint& state) {
+                        save(file, [&](const fs::path& own) { write_checkpoint(own, problem.model, state); });
+                      });
+}
+
+Checkpoint Search::fit(const Problem& problem, const FitOptions& options, const Stopping& stopping,
+                       std::uint64_t key) {
+  return fit_in(file_for(problem, options, key), problem, options, stopping);
+}
+
+Outcome Search::run_once(const Problem& problem, const FitOptions& options, const Stopping& stopping,
+                         std::uint64_t key, const std::function<Outcome(const Checkpoint&)>& score) {
+  const fs::path stem = file_for(problem, options, key);
+  const fs::path file = fs::path(stem).concat(".json");
+  if (auto saved = resumes() ? read_outcome(file) : std::nullopt) {
     const std::scoped_lock lock(mutex_);
     ++reused_;
     return std::move(*saved);
@@ -316,10 +240,14 @@ Outcome Search::run_once(const Problem& problem, const FitOptions& options, std:
   };
   const std::unique_ptr<const void, decltype(release)> reservation(this, release);
 
+  throw_if_cancelled();
+  const Checkpoint ended = fit_in(stem, problem, options, stopping);
+  report_progress({"scoring"});
   const Stopwatch watch;
-  Outcome outcome = work();
-  outcome.seconds = watch.seconds();
-  if (folder != nullptr) save(file, outcome);
+  Outcome outcome = score(ended);
+  outcome.seconds = ended.seconds + watch.seconds();
+  if (save(file, [&](const fs::path& own) { replace_text(own, encode(outcome)); }))
+    fs::remove(fs::path(stem).concat(checkpoint_ending));
   return outcome;
 }
 

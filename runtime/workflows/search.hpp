@@ -6,6 +6,7 @@
 
 #include "runtime/results/analysis/edges.hpp"
 #include "runtime/results/analysis/predictive.hpp"
+#include "runtime/workflows/early_stopping.hpp"
 #include "runtime/workflows/famc.hpp"
 
 namespace famc {
@@ -52,35 +53,49 @@ struct Outcome {
 
 class Search {
  public:
-  /// With a folder, each outcome is saved there, and perhaps taken from an earlier run.
+  /// With a folder, each outcome and each checkpoint is saved there, and perhaps taken from an earlier run.
   explicit Search(const OutputFolder* folder);
 
   /// Each file is read once, unless it is streamed. Any thread may call this.
   Problem load(const Candidate& candidate, const Inputs& inputs);
 
   /// Calls `job` for each index, as many at once as there are threads. An exception becomes a failure.
+  /// If the context is cancelled, the fits in progress are saved and `Cancelled` is thrown.
   /// The ranks of a team share out the jobs and work alone on them, and only the leader gets every outcome.
   std::vector<Outcome> run_all(std::size_t count, const FitOptions& options,
                                const std::function<Outcome(std::size_t)>& job);
 
-  /// Waits for the memory and calls `work`, unless an earlier run saved the outcome of the same problem,
-  /// options and `key`. The key holds whatever else the outcome depends on.
-  Outcome run_once(const Problem& problem, const FitOptions& options, std::uint64_t key,
-                   const std::function<Outcome()>& work);
+  /// Goes on from an earlier run's checkpoint of the same problem, options and `key`, if there is one. The
+  /// key holds whatever else the result depends on.
+  Checkpoint fit(const Problem& problem, const FitOptions& options, const Stopping& stopping,
+                 std::uint64_t key);
+  /// Waits for the memory, does the same and scores the fit, unless an earlier run saved that outcome.
+  Outcome run_once(const Problem& problem, const FitOptions& options, const Stopping& stopping,
+                   std::uint64_t key, const std::function<Outcome(const Checkpoint&)>& score);
 
   /// Each as a TSV of its name, and all for the report.
   void save_tables(const std::map<std::string, Table>& tables) const;
+  /// For when all the results have been saved.
+  void remove_checkpoints() const;
 
   const OutputFolder* const folder;
 
  private:
   void run_own(const std::vector<std::size_t>& own, std::size_t most_workers,
                const std::function<Outcome(std::size_t)>& job, std::vector<Outcome>& outcomes);
-  void save(const std::filesystem::path& file, const Outcome& outcome);
+  bool resumes() const { return folder != nullptr && folder->if_exists == IfExists::Resume; }
+  /// Without its ending.
+  std::filesystem::path file_for(const Problem& problem, const FitOptions& options, std::uint64_t key) const;
+  Checkpoint fit_in(std::filesystem::path file, const Problem& problem, const FitOptions& options,
+                    const Stopping& stopping);
+  /// A failure is only a warning, since the search can go on without the file.
+  bool save(const std::filesystem::path& file,
+            const std::function<void(const std::filesystem::path&)>& write);
 
   int rank_;  ///< kept, since a rank that works alone is told that it is the first
+  std::function<void(const Phrase&)> notice_;  ///< the fits' own notices are not shown
   ReadCache cache_;
-  std::mutex loading_;
+  std::mutex files_;  ///< HDF5 may have been built for one thread
   std::mutex mutex_;
   std::condition_variable memory_freed_;
   double memory_ = 0;

@@ -9,6 +9,7 @@
 #include "runtime/engine/blocks/block_model.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/results/analysis/variance.hpp"
+#include "runtime/system/context.hpp"
 
 namespace famc {
 
@@ -214,6 +215,7 @@ constexpr std::int64_t most_rows = 1 << 17;
 std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior) {
   const std::vector<FactorSet> sets = measurable_sets(model);
   if (sets.empty()) return {};
+  report_progress({"measuring the factors"});
   const Axis samples = sample_axis(model);
   Partition partition{.rows = model.graph->size(samples)};
   partition.groups = 1 + ((partition.rows - 1) / most_rows);

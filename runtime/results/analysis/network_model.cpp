@@ -60,16 +60,15 @@ void replace_prior(Problem& problem, const std::vector<double>& values) {
               problem.model.graph->size(problem.model.inputs[index].axes[1]));
 }
 
-std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic,
-                                 const std::string& name) {
-  Model model = fork(problem.model);
-  const std::vector<Axis>& axes = model.inputs[prior_index(model)].axes;
+Request edge_request(const Model& model, Statistic statistic, const std::string& name) {
   const Quantity* quantity = over_edges(model, name);
-  std::vector<double> values(static_cast<std::size_t>(model.graph->volume(Axes(axes))), NAN);
-  if (quantity != nullptr)
-    std::ranges::copy(summarise(model, problem.data, posterior, {{quantity->value, axes, statistic}})[0],
-                      values.begin());
-  return values;
+  return {quantity != nullptr ? quantity->value : Node(), model.inputs[prior_index(model)].axes, statistic};
+}
+
+std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic) {
+  Model model = fork(problem.model);
+  const auto values = summarise(model, problem.data, posterior, {edge_request(model, statistic)});
+  return {values[0].begin(), values[0].end()};
 }
 
 }  // namespace famc

@@ -17,8 +17,9 @@ bool is_network(const Model& model);
 EdgeMatrix prior_of(const Problem& problem);
 void replace_prior(Problem& problem, const std::vector<double>& values);
 
-/// The posterior mean or sd of an export, in the prior's order; NaN unless it has the prior's axes.
-std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic,
-                                 const std::string& name = "edge");
+/// For the posterior mean or sd of an export, in the prior's order. Its value is null unless the export has
+/// the prior's axes.
+Request edge_request(const Model& model, Statistic statistic, const std::string& name = "edge");
+std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic);
 
 }  // namespace famc

@@ -28,6 +28,9 @@ inline bool has_repeats(std::span<const std::string> names) {
   return std::ranges::adjacent_find(sorted) != sorted.end();
 }
 
+/// Gives repeats the endings -1, -2 and so on, as anndata does, and says whether there were any.
+bool make_unique(std::vector<std::string>& names);
+
 /// Each returns what its user should know about the file, a sentence each.
 using Notes = std::vector<std::string>;
 

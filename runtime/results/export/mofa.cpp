@@ -6,11 +6,13 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
-#include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/infer/decompose/observed_runs.hpp"
 #include "runtime/results/analysis/measured_factors.hpp"
 #include "runtime/results/export/export.hpp"
 #include "runtime/results/store/hdf5_output.hpp"
+#include "runtime/results/store/kept_summaries.hpp"
+#include "runtime/system/context.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {
@@ -99,7 +101,7 @@ void put_scores(const Hdf5Output& parent, const Exported& exported, const Reques
       matrices[index].write({0, members.earlier}, {count, members.rows.size()}, values);
     }
   };
-  summarise_by_rows(exported.saved.model, exported.saved.data, exported.saved.posterior, {scores}, put_run);
+  summarise_and_keep(exported.saved, {scores}, put_run);
 }
 
 const char* likelihood_of(const ViewMatrices& view) {
@@ -135,6 +137,7 @@ std::vector<std::vector<double>> group_means(const ObservedRuns& runs, std::size
 /// As in MOFA, only Gaussian views are centred.
 void put_data(const Hdf5Output& root, const ObservedRuns& runs, const ViewMatrices& view,
               const std::vector<Group>& groups) {
+  report_progress({"writing the data of " + view.name});
   const std::size_t width = view.loadings.labels.size();
   const std::vector<std::vector<double>> means = group_means(runs, width, groups);
   std::vector<Hdf5Output> matrices;
@@ -169,9 +172,9 @@ void put_variance(const Hdf5Output& root, const FactorTable& table, const Group&
   parent.group("r2_total").list(group.name, totals);
 }
 
-void put_samples(const Hdf5Output& root, const Exported& exported, const Group& group) {
+void put_samples(const Hdf5Output& root, const Exported& exported, const Names& samples, const Group& group) {
   Names labels;
-  for (const std::int64_t row : group.rows) labels.push_back(exported.factors.scores.labels[row]);
+  for (const std::int64_t row : group.rows) labels.push_back(samples[row]);
   root.group("samples").list(group.name, labels);
   if (exported.annotations.empty()) return;
   // MOFA2 needs these two columns wherever there are others.
@@ -186,10 +189,58 @@ void put_samples(const Hdf5Output& root, const Exported& exported, const Group& 
       if (!column.levels.empty())
         texts.push_back(std::isnan(value) ? "NA" : column.levels[static_cast<std::size_t>(value)]);
     }
-    const std::string name =
-        column.name == "sample" || column.name == "group" ? "famc_" + column.name : column.name;
+    // MOFA2 takes anything called `covariates` for a sign that the model has them.
+    const bool is_taken = column.name == "sample" || column.name == "group" || column.name == "covariates";
+    const std::string name = is_taken ? "famc_" + column.name : column.name;
     column.levels.empty() ? metadata.list(name, numbers) : metadata.list(name, texts);
   }
+}
+
+/// Whether the scores' prior would be the same with its covariates in other units.
+bool ignores_units(const Exported& exported, const std::string& input) {
+  Query& saved = exported.saved;
+  const Side& scores = exported.factors.set.scores;
+  const Node covariates = std::ranges::find(saved.model.inputs, input, &Input::name)->values;
+  std::vector<Node> terms{scores.value};
+  for (const int index : scores.variables) {
+    if (const Node prior = saved.model.variables[index].log_prior) terms.push_back(prior);
+  }
+  Node change = saved.model.graph->constant(0);
+  Node size = change;
+  for (const Node term : terms) {
+    change = change + sum(term->axes, abs(substitute(term, {{covariates, 2 * covariates}}) - term));
+    size = size + sum(term->axes, abs(term));
+  }
+  return evaluate(saved.model, saved.data, saved.posterior, {{change / size}})[0][0] < 1e-3;
+}
+
+/// MEFISTO's length scale of each factor, in the covariates' units, and the share of its variance that
+/// follows them: the model's `length` and `smooth`. A process with no `smooth` has all of the variance.
+void put_smoothness(const Hdf5Output& stats, const Exported& exported,
+                    const std::vector<Annotation>& covariates) {
+  Query& saved = exported.saved;
+  const auto by_factor = [&](const char* name) {
+    const auto found = std::ranges::find(saved.model.quantities, name, &Quantity::name);
+    return found == saved.model.quantities.end() || found->axes != std::vector{exported.factors.set.factor}
+               ? std::vector<float>()
+               : summarise(saved.model, saved.data, saved.posterior, {{found->value, found->axes}})[0];
+  };
+  std::vector<float> lengths = by_factor("length");
+  if (lengths.empty()) return;
+  if (ignores_units(exported, covariates[0].input)) {
+    const Input& input = *std::ranges::find(saved.model.inputs, covariates[0].input, &Input::name);
+    const Graph& graph = *saved.model.graph;
+    const Axis samples = exported.factors.set.scores.axis;
+    const Node centred =
+        input.values - (sum({samples}, input.values) / static_cast<double>(graph.size(samples)));
+    const Node spread = sqrt(sum(centred->axes, pow(centred, 2)) / graph.volume(centred->axes));
+    const float unit = evaluate(saved.model, saved.data, {}, {{spread}})[0][0];
+    for (float& length : lengths) length *= unit;
+  }
+  std::vector<float> scales = by_factor("smooth");
+  scales.resize(lengths.size(), 1);
+  stats.list("length_scales", lengths);
+  stats.list("scales", scales);
 }
 
 void put_covariates(const Hdf5Output& root, const Exported& exported, const std::vector<Group>& groups) {
@@ -204,10 +255,16 @@ void put_covariates(const Hdf5Output& root, const Exported& exported, const std:
     const auto fill = [&](std::size_t row, std::span<float> values) {
       for (std::size_t at = 0; at < values.size(); ++at) values[at] = covariates[at].values[group.rows[row]];
     };
-    root.group("cov_samples")
-        .blank<float>(group.name, {group.rows.size(), covariates.size()})
-        .write_rows(0, group.rows.size(), fill);
+    // MOFA2 plots against the warped covariates, and famc warps none.
+    for (const char* name : {"cov_samples", "cov_samples_transformed"}) {
+      root.group(name)
+          .blank<float>(group.name, {group.rows.size(), covariates.size()})
+          .write_rows(0, group.rows.size(), fill);
+    }
   }
+  for (const char* name : {"scale_cov", "warping", "model_groups"})
+    root.group("smooth_opts").array(name, Names{"False"}, {});
+  put_smoothness(root.group("training_stats"), exported, covariates);
 }
 
 /// famc keeps no time for each step, so the times are spread evenly over the steps.
@@ -235,7 +292,9 @@ void put_training(const Hdf5Output& root, const Exported& exported) {
 Notes notes_on(const Exported& exported, const std::vector<Group>& groups) {
   const FactorMatrices& factors = exported.factors;
   Notes notes;
-  if (has_repeats(factors.scores.labels)) notes.emplace_back("samples repeat, which MOFA2 in R refuses");
+  if (has_repeats(factors.scores.labels) ||
+      std::ranges::any_of(factors.views, [](const auto& view) { return has_repeats(view.loadings.labels); }))
+    notes.emplace_back("MOFA2 refuses names that repeat, so they got the endings -1, -2 and so on");
   std::vector<std::string_view> names(factors.scores.labels.begin(), factors.scores.labels.end());
   for (const Group& group : groups) {
     names.emplace_back(group.name);
@@ -274,8 +333,9 @@ Notes write_mofa(const std::filesystem::path& path, const Exported& exported) {
     Names views;
     Names likelihoods;
     for (const ViewMatrices& view : factors.views) {
-      const auto features = view.loadings.labels;
-      root.group("features").list(view.name, Names(features.begin(), features.end()));
+      Names features(view.loadings.labels.begin(), view.loadings.labels.end());
+      make_unique(features);
+      root.group("features").list(view.name, features);
       root.group("expectations").group("W").array(view.name, weights[views.size()], {count, features.size()});
       put_data(root,
                {exported.saved.model, exported.saved.data, factors.set.views[views.size()],
@@ -285,10 +345,12 @@ Notes write_mofa(const std::filesystem::path& path, const Exported& exported) {
       likelihoods.emplace_back(likelihood_of(view));
     }
     put_scores(root.group("expectations").group("Z"), exported, sides[0], groups);
+    Names samples(factors.scores.labels.begin(), factors.scores.labels.end());
+    make_unique(samples);
     Names names;
     for (const Group& group : groups) {
       names.push_back(group.name);
-      put_samples(root, exported, group);
+      put_samples(root, exported, samples, group);
       put_variance(root, factors.table, group);
     }
     root.group("views").list("views", views);

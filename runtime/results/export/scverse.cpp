@@ -4,15 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numeric>
-#include <set>
 
 #include "compiler/error.hpp"
 #include "runtime/engine/summaries/summarise.hpp"
 #include "runtime/infer/decompose/observed_runs.hpp"
 #include "runtime/results/export/export.hpp"
 #include "runtime/results/store/hdf5_output.hpp"
+#include "runtime/results/store/kept_summaries.hpp"
+#include "runtime/system/context.hpp"
 #include "runtime/system/version.hpp"
 
 namespace famc {
@@ -135,14 +135,17 @@ Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const M
       writer(0, block.values);
       continue;
     }
+    if (const auto kept = find_kept(saved, block.request)) {
+      writer(0, *kept);
+      continue;
+    }
     requests.push_back(block.request);
     writers.push_back(writer);
   }
   if (requests.empty()) return group;
-  summarise_by_rows(saved.model, saved.data, saved.posterior, requests,
-                    [&](std::int64_t first, const auto& summaries) {
-                      for (std::size_t i = 0; i < writers.size(); ++i) writers[i](first, summaries[i]);
-                    });
+  summarise_and_keep(saved, requests, [&](std::int64_t first, const auto& summaries) {
+    for (std::size_t i = 0; i < writers.size(); ++i) writers[i](first, summaries[i]);
+  });
   return group;
 }
 
@@ -192,6 +195,7 @@ Places put_data(const Hdf5Output& object, const ObservedRuns& runs, bool keeps_a
     std::erase_if(rows, [&](std::int64_t row) { return !keeps_absent && !run.is_present(0, row); });
     return rows;
   };
+  report_progress({"writing the data"});
   // An array's size is settled when it is made, so one pass only counts.
   Places kept;
   Places offsets{0};
@@ -247,7 +251,7 @@ void put_settings(const Hdf5Output& object, const Exported& exported) {
   put_scalar(own, "elbo", fit.elbo);
   put_scalar(own, "seed", static_cast<std::int64_t>(exported.saved.result.options.seed));
   const Hdf5Output options = dict(own, "options");
-  for (const auto& [name, value] : exported.saved.model.options) put_scalar(options, name, value);
+  for (const auto& [name, value] : exported.saved.result.option_values) put_scalar(options, name, value);
   put(own, "factors", table.factors);
   encoded(own.flags("active", table.active, {table.active.size()}), "array");
   const Hdf5Output shares = dict(own, "variance_explained");
@@ -334,21 +338,6 @@ Margin stack_features(const Exported& exported, const std::vector<Margin>& margi
       std::ranges::copy(own.blocks[block].values, std::back_inserter(all.blocks[block].values));
   }
   return all;
-}
-
-/// Gives repeats the endings -1, -2 and so on, as anndata does, and says whether there were any.
-bool make_unique(Names& names) {
-  if (!has_repeats(names)) return false;
-  std::set taken(names.begin(), names.end());
-  std::map<std::string, int> endings;
-  for (std::string& name : names) {
-    const auto [entry, is_first] = endings.emplace(name, 0);
-    if (is_first) continue;
-    do {
-      name = fmt::format("{}-{}", entry->first, ++entry->second);
-    } while (!taken.insert(name).second);
-  }
-  return true;
 }
 
 /// For each of `size` labels, its place from 1 among `places`, or 0; and whether it has one.

@@ -12,6 +12,8 @@
 #include "runtime/data/annotations.hpp"
 #include "runtime/results/analysis/factor_matrices.hpp"
 #include "runtime/results/analysis/network_model.hpp"
+#include "runtime/results/store/kept_summaries.hpp"
+#include "runtime/system/context.hpp"
 #include "runtime/system/version.hpp"
 
 namespace famc {
@@ -160,7 +162,7 @@ std::vector<std::vector<float>> summarise_rows(Query& saved, const std::vector<R
         std::copy_n(&found[i][(*next - first) * width], width, std::back_inserter(kept[i]));
     }
   };
-  summarise_by_rows(saved.model, saved.data, saved.posterior, requests, keep);
+  summarise_and_keep(saved, requests, keep);
   return kept;
 }
 
@@ -288,6 +290,7 @@ Json precision_recall(const char* name, const std::vector<double>& scores, const
 }
 
 Json describe_curves(const EdgeMatrix& means, const EdgeMatrix& prior, const std::string& source) {
+  report_progress({"scoring the edges against " + source});
   const EdgeMatrix gold = read_edges(source, 0);
   const std::vector<double> scores = align_edges(means, gold, NAN);
   const std::vector<double> known = align_edges(prior, gold, NAN);
@@ -313,9 +316,8 @@ Json describe_curves(const EdgeMatrix& means, const EdgeMatrix& prior, const std
 Json describe_network(Query& saved, const std::string& gold) {
   if (gold.empty() && !is_network(saved.model)) return nullptr;
   const EdgeMatrix prior = prior_of(saved.result.problem);
-  const EdgeMatrix means{prior.genes, prior.tfs,
-                         edge_summary(saved.result.problem, saved.posterior, Statistic::Mean)};
-  const std::vector<double> sds = edge_summary(saved.result.problem, saved.posterior, Statistic::Sd);
+  const EdgeMatrix means{prior.genes, prior.tfs, edge_summary(saved.result, Statistic::Mean)};
+  const std::vector<double> sds = edge_summary(saved.result, Statistic::Sd);
   const auto top_edges = [&](bool known) {
     const auto key = [&](std::size_t cell) {
       return (prior.values[cell] != 0) == known ? means.values[cell] : NAN;
@@ -346,7 +348,7 @@ Json describe_fit(const Result& result, const Json& inputs, const ReportOptions&
   }
   return {{"model", sources.main},
           {"source", sources.files.at(sources.main)},
-          {"options", saved.model.options},
+          {"options", result.option_values},
           {"seed", fmt::to_string(saved.result.options.seed)},
           {"kl_weight", saved.result.options.kl_weight},
           {"status", status_name(fit.status)},

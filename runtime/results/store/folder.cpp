@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
+#include <fstream>
 #include <system_error>
 #include <utility>
 
@@ -19,6 +21,10 @@ namespace famc {
 namespace fs = std::filesystem;
 
 namespace {
+
+constexpr const char* lock_file = ".famc.lock";
+/// Checkpoints of a large fit are spaced out, so that they take no more than this share of its time.
+constexpr double checkpoint_share = 0.05;
 
 UserError unwritable(const fs::path& path, const std::error_code& error) {
   return UserError{fmt::format("cannot write to the folder {}: {}", path.string(), error.message())};
@@ -53,6 +59,24 @@ void refuse_earlier_results(const fs::path& folder, IfExists if_exists, std::vec
   }
 }
 
+/// Other tools write a `report.html` too.
+bool is_our_report(const fs::path& file) {
+  std::string start(1024, ' ');
+  std::ifstream(file).read(start.data(), std::ssize(start));
+  return start.find("<title>famc report</title>") != std::string::npos;
+}
+
+/// What has been made from the results in a folder.
+void list_products(const fs::path& folder, std::vector<fs::path>& files) {
+  if (is_our_report(folder / report_file)) files.push_back(folder / report_file);
+  if (!fs::exists(folder / fit_file)) return;
+  files.push_back(folder / response_file);
+  std::error_code absent;
+  for (const fs::path& file : fs::directory_iterator(cache_of(folder / fit_file), absent))
+    files.push_back(file);
+  files.push_back(cache_of(folder / fit_file));
+}
+
 }  // namespace
 
 OutputFolder::OutputFolder(fs::path path, IfExists if_exists, const std::vector<std::string>& others)
@@ -72,18 +96,64 @@ void OutputFolder::claim(const std::vector<std::string>& others) {
   created_ = fs::create_directories(path, error);
   if (error) throw unwritable(path, error);
   try_writing(path);
-  lock_ = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  // Some network file systems have no locks. That is no reason to refuse a fit.
-  if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    created_ = false;
-    throw UserError(fmt::format("another famc is writing to {}", path.string()));
-  }
+  lock();
   refuse_earlier_results(path, if_exists, others);
+  if (if_exists != IfExists::Refuse) list_earlier(others);
+}
+
+/// NFS tells other machines only of a lock on a regular file that is open for writing.
+void OutputFolder::lock() {
+  const fs::path file = path / lock_file;
+  for (;; close(std::exchange(lock_, -1))) {
+    lock_ = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock_ < 0) throw unwritable(path, {errno, std::generic_category()});
+    if (flock(lock_, LOCK_EX | LOCK_NB) != 0) {
+      // Some network file systems have no locks. That is no reason to refuse a fit.
+      if (errno != EWOULDBLOCK) return;
+      close(std::exchange(lock_, -1));
+      created_ = false;
+      throw UserError(fmt::format("another famc is writing to {}", path.string()));
+    }
+    // Its last holder may have removed the file since it was opened here.
+    struct stat held{};
+    struct stat named{};
+    if (fstat(lock_, &held) != 0 || (stat(file.c_str(), &named) == 0 && held.st_ino == named.st_ino)) return;
+  }
+}
+
+void OutputFolder::list_earlier(const std::vector<std::string>& others) {
+  list_products(path, earlier_);
+  if (if_exists != IfExists::Overwrite || others.empty()) return;
+  for (const std::string& name : others)
+    fs::path(name).has_extension() ? earlier_.push_back(path / name) : replace_too(name);
+  std::error_code absent;
+  for (const fs::path& file : fs::directory_iterator(path / runs_folder, absent)) {
+    // A search names each by 16 hexadecimal digits.
+    if (file.filename().string().find_first_not_of("0123456789abcdef") == 16) earlier_.push_back(file);
+  }
+}
+
+void OutputFolder::replace_too(const std::string& subfolder) const {
+  const fs::path inner = path / subfolder;
+  if (!fs::exists(inner / fit_file)) return;
+  list_products(inner, earlier_);
+  for (const char* name : {fit_file, summary_file, variance_file, activity_file})
+    earlier_.push_back(inner / name);
+  earlier_.push_back(inner);
+}
+
+void OutputFolder::remove_earlier() const {
+  // A folder comes after its files, and stays if it holds others.
+  std::error_code ignored;
+  for (const fs::path& file : std::exchange(earlier_, {})) fs::remove(file, ignored);
 }
 
 void OutputFolder::release() {
+  if (lock_ >= 0) {
+    unlink((path / lock_file).c_str());
+    close(lock_);
+  }
   if (created_) rmdir(path.c_str());
-  if (lock_ >= 0) close(lock_);
 }
 
 void OutputFolder::require_space(double bytes) const {
@@ -99,6 +169,20 @@ Context OutputFolder::with_scratch(Context context) const {
   if (context.scratch.empty() && std::getenv("TMPDIR") == nullptr && fs::is_directory(path, unknown))
     context.scratch = path;
   return context;
+}
+
+CheckpointClock::CheckpointClock(const OutputFolder* folder)
+    : interval_(folder == nullptr ? HUGE_VAL : folder->checkpoint_seconds.value_or(60)),
+      may_grow_(folder != nullptr && !folder->checkpoint_seconds) {}
+
+bool CheckpointClock::is_due() {
+  since_asked_.restart();
+  return since_saved_.seconds() >= interval_;
+}
+
+void CheckpointClock::restart() {
+  if (may_grow_) interval_ = std::max(interval_, since_asked_.seconds() / checkpoint_share);
+  since_saved_.restart();
 }
 
 fs::path find_fit(const fs::path& path) {

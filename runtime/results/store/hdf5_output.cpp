@@ -29,6 +29,8 @@ void Hdf5Output::create(const std::filesystem::path& path,
     try {
       errno = 0;
       auto access = HighFive::FileAccessProps::Empty();
+      // Cluster file systems refuse locks, and no one else knows of this file yet.
+      H5Pset_file_locking(access.getId(), false, true);
       // Small arrays are then written at once, and not on closing, where a failure could not be thrown.
       H5Pset_sieve_buf_size(access.getId(), 0);
       // Format 1.8 has no limit on an attribute's size, and R's rhdf5 reads it.

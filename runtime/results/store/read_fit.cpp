@@ -9,6 +9,7 @@
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/streams/streams.hpp"
+#include "runtime/results/store/checkpoint.hpp"
 #include "runtime/results/store/layout.hpp"
 #include "runtime/results/store/saved_fit.hpp"
 #include "runtime/results/store/saved_rows.hpp"
@@ -248,10 +249,31 @@ void read_state(const Group& optimiser, Fit& fit) {
   for (const std::string& name : numbers.listAttributeNames()) get(numbers, name, fit.state_numbers[name]);
 }
 
+Fit read_course(const Group& root, const Model& model, Purpose purpose) {
+  Fit fit{.status = read_status(root)};
+  get(root, "failure", fit.failure);
+  for_each_figure(fit, [&](const char* name, auto& value) { get(root, name, value); });
+  fit.trace = read_trace(root.getGroup("trace"));
+  const Group optimiser = root.getGroup("optimiser");
+  const bool resuming = purpose == Purpose::Resume;
+  const Group& holder = resuming && optimiser.exist("posterior") ? optimiser : root;
+  fit.posterior = read_posterior(holder.getGroup("posterior"), model);
+  if (resuming) read_state(optimiser, fit);
+  return fit;
+}
+
+/// Cluster file systems refuse locks, a notebook that has the file open holds one, and famc never changes a
+/// file in place.
+HighFive::File open_without_lock(const std::filesystem::path& path) {
+  auto access = HighFive::FileAccessProps::Empty();
+  H5Pset_file_locking(access.getId(), false, true);
+  return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
+}
+
 Result read_all(const Group& root, const std::filesystem::path& path, Purpose purpose) {
   if (!root.hasAttribute("famc_format"))
     throw UserError(fmt::format("{} was not written by famc", path.string()));
-  Result saved;
+  Result saved{.file = std::filesystem::absolute(path)};
   get(root, "famc_version", saved.famc_version);
   if (const int format = root.getAttribute("famc_format").read<int>(); format > format_version) {
     throw UserError(
@@ -259,23 +281,16 @@ Result read_all(const Group& root, const std::filesystem::path& path, Purpose pu
                     path.string(), format, saved.famc_version, format_version));
   }
   read_model(root.getGroup("model"), saved.problem);
+  for (auto& pair : read_pairs(root.getGroup("model/options"))) saved.option_values.insert(std::move(pair));
   const MemoryWatch watch(
       path.string(),
       "the labels and the posterior are held whole; only data with a row for each sample can "
       "stay on disk");
   read_labels(root.getGroup("labels"), saved.problem);
 
-  saved.fit.status = read_status(root);
-  get(root, "failure", saved.fit.failure);
-  for_each_figure(saved.fit, [&](const char* name, auto& value) { get(root, name, value); });
-  saved.fit.trace = read_trace(root.getGroup("trace"));
-
+  saved.fit = read_course(root, saved.problem.model, purpose);
   const Group optimiser = root.getGroup("optimiser");
   for_each_option(saved.options, [&](const char* name, auto& value) { get(optimiser, name, value); });
-  const bool resuming = purpose == Purpose::Resume;
-  const Group& holder = resuming && optimiser.exist("posterior") ? optimiser : root;
-  saved.fit.posterior = read_posterior(holder.getGroup("posterior"), saved.problem.model);
-  if (resuming) read_state(optimiser, saved.fit);
   // Last, as they stay on disk if the rest leaves little room.
   read_data(root.getGroup("data"), saved.problem);
   return saved;
@@ -290,12 +305,29 @@ Result read_fit(const std::filesystem::path& path, Purpose purpose) {
         fmt::format("cannot read {}, which may be damaged or cut short: {}", path.string(), error.what()));
   };
   try {
-    const HighFive::File file(path.string(), HighFive::File::ReadOnly);
+    const HighFive::File file = open_without_lock(path);
     return read_all(file.getGroup("/"), path, purpose);
   } catch (const HighFive::Exception& error) {
     throw refuse(error);
   } catch (const Damaged& error) {
     throw refuse(error);
+  }
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path, const Model& model) {
+  const HighFive::SilenceHDF5 silence;
+  try {
+    const HighFive::File file = open_without_lock(path);
+    const Group root = file.getGroup("/");
+    Checkpoint state;
+    for_each_number(state, [&](const char* name, auto& value) { get(root, name, value); });
+    if (root.exist("running")) state.running = read_course(root.getGroup("running"), model, Purpose::Resume);
+    if (root.exist("best")) state.best = read_course(root.getGroup("best"), model, Purpose::Results);
+    return state;
+  } catch (const HighFive::Exception&) {
+    return {};
+  } catch (const Damaged&) {
+    return {};
   }
 }
 

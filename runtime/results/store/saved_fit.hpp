@@ -31,6 +31,9 @@ struct Result {
   Seconds seconds;
   std::string famc_version = version();
   bool is_placed = false;  ///< it is of new samples, which were placed by another fit
+  /// Of the model's options; see `resolve_options`.
+  std::map<std::string, std::string> option_values = problem.model.options;
+  std::filesystem::path file;  ///< where it is saved, if it is
 };
 
 /// Work on a result, in a graph of its own, so that the result stays as it is.

@@ -50,8 +50,8 @@ std::string variance_lines(const FactorTable& table, const ViewSummary& view, co
   std::string text;
   for (std::size_t factor = 0; factor < table.factors.size(); ++factor) {
     text += fmt::format("{}\t{}\t{}\t{}\t{:.6g}\t{:d}\t{:d}\n", field(table.axis),
-                        field(table.factors[factor]), field(view.name), group, shares.per_factor[factor],
-                        bool{table.active[factor]}, view.approximate);
+                        field(table.factors[factor]), field(view.name), group,
+                        100 * shares.per_factor[factor], bool{table.active[factor]}, view.approximate);
   }
   return text;
 }
@@ -59,7 +59,9 @@ std::string variance_lines(const FactorTable& table, const ViewSummary& view, co
 }  // namespace
 
 std::string summary_json(const Result& result) {
-  const auto& [problem, options, fit, unsorted, factors, seconds, famc_version, is_placed] = result;
+  const Problem& problem = result.problem;
+  const Fit& fit = result.fit;
+  const FactorSummary& factors = result.factors;
   Json summary = {{"status", status_name(fit.status)},
                   {"steps", fit.steps},
                   {"elbo", fit.elbo},
@@ -76,12 +78,12 @@ std::string summary_json(const Result& result) {
                     {"start", fit.start_seconds},
                     {"optimise", fit.optimise_seconds},
                     {"elbo", fit.elbo_seconds},
-                    {"analyse", seconds.analyse},
-                    {"write", seconds.write}}},
-                  {"famc_version", famc_version},
+                    {"analyse", result.seconds.analyse},
+                    {"write", result.seconds.write}}},
+                  {"famc_version", result.famc_version},
                   {"model", problem.sources.main},
-                  {"options", problem.model.options},
-                  {"seed", options.seed},
+                  {"options", result.option_values},
+                  {"seed", result.options.seed},
                   {"inputs", Json::array()},
                   {"factors", Json::array()},
                   {"notices", factors.notices}};
@@ -93,7 +95,7 @@ std::string summary_json(const Result& result) {
 
 void write_summary(const std::filesystem::path& folder, const Result& result) {
   const FactorSummary& factors = result.factors;
-  std::string text = "axis\tfactor\tview\tgroup\tvariance_explained\tactive\tapproximate\n";
+  std::string text = "axis\tfactor\tview\tgroup\tvariance_explained_percent\tactive\tapproximate\n";
   for (const FactorTable& table : factors.tables) {
     for (const ViewSummary& view : table.views) {
       text += variance_lines(table, view, "", view.overall);

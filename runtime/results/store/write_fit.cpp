@@ -2,6 +2,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/streams/streams.hpp"
+#include "runtime/results/store/checkpoint.hpp"
 #include "runtime/results/store/hdf5_output.hpp"
 #include "runtime/results/store/layout.hpp"
 #include "runtime/results/store/saved_fit.hpp"
@@ -51,11 +52,12 @@ void put_pairs(const Group& parent, const std::string& name, const Pairs& pairs)
   put(group, "values", values);
 }
 
-void write_model(const Group& group, const Problem& problem) {
+void write_model(const Group& group, const Result& result) {
+  const Problem& problem = result.problem;
   set(group, "main", problem.sources.main);
   put_pairs(group, "sources", problem.sources.files);
   put_pairs(group, "settings", problem.choices.settings);
-  put_pairs(group, "options", problem.model.options);
+  put_pairs(group, "options", result.option_values);
   if (!problem.choices.unbound.empty()) group.list("unbound", problem.choices.unbound);
   const Group instances = group.group("instances");
   for (const auto& [block, names] : problem.choices.instances) instances.list(block, names);
@@ -152,24 +154,27 @@ void write_state(const Group& optimiser, const Fit& fit) {
   for (const auto& [name, value] : fit.state_numbers) set(numbers, name, value);
 }
 
-void write_all(const Group& root, const Result& result) {
-  const Problem& problem = result.problem;
-  const Fit& fit = result.fit;
-  set(root, "famc_format", format_version);
-  set(root, "famc_version", std::string(version()));
+void write_course(const Group& root, const Model& model, const Fit& fit) {
   set(root, "status", std::string(status_name(fit.status)));
   set(root, "failure", fit.failure);
   for_each_figure(fit, [&](const char* name, const auto& value) { set(root, name, value); });
+  write_posterior(root.group("posterior"), model, fit.posterior);
+  write_trace(root.group("trace"), fit.trace);
+  write_state(root.group("optimiser"), fit);
+}
 
-  write_model(root.group("model"), problem);
+void write_all(const Group& root, const Result& result) {
+  const Problem& problem = result.problem;
+  set(root, "famc_format", format_version);
+  set(root, "famc_version", std::string(version()));
+
+  write_model(root.group("model"), result);
   write_labels(root.group("labels"), problem);
   write_data(root.group("data"), problem);
-  write_posterior(root.group("posterior"), problem.model, fit.posterior);
-  write_trace(root.group("trace"), fit.trace);
+  write_course(root, problem.model, result.fit);
 
   const Group optimiser = root.group("optimiser");
   for_each_option(result.options, [&](const char* name, const auto& value) { set(optimiser, name, value); });
-  write_state(optimiser, fit);
   if (!result.unsorted.empty()) write_posterior(optimiser.group("posterior"), problem.model, result.unsorted);
 }
 
@@ -189,6 +194,14 @@ void write_fit(const std::filesystem::path& path, const Result& result) {
   if (result.is_placed)
     throw UserError("new samples cannot be saved as a fit\n  save the fit that placed them");
   Hdf5Output::create(path, [&](const Group& root) { write_all(root, result); });
+}
+
+void write_checkpoint(const std::filesystem::path& path, const Model& model, const Checkpoint& state) {
+  Hdf5Output::create(path, [&](const Group& root) {
+    for_each_number(state, [&](const char* name, const auto& value) { set(root, name, value); });
+    if (state.running) write_course(root.group("running"), model, *state.running);
+    if (state.best) write_course(root.group("best"), model, *state.best);
+  });
 }
 
 }  // namespace famc

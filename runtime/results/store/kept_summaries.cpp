@@ -1,0 +1,125 @@
+#include "runtime/results/store/kept_summaries.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "runtime/results/analysis/network_model.hpp"
+#include "runtime/results/store/fingerprint.hpp"
+#include "runtime/results/store/folder.hpp"
+#include "runtime/results/store/layout.hpp"
+#include "runtime/system/atomic_file.hpp"
+#include "runtime/system/keys.hpp"
+#include "runtime/system/memory.hpp"
+
+namespace famc {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr double seconds_worth_keeping = 3;
+
+const char* word_for(Statistic statistic) { return statistic == Statistic::Sd ? "sd" : "mean"; }
+
+/// Empty unless the request is for one of the model's quantities.
+std::string name_of(const Query& query, const Request& request) {
+  const auto found = std::ranges::find(query.model.quantities, request.value, &Quantity::value);
+  return found == query.model.quantities.end() ? "" : found->name;
+}
+
+/// Empty if there is nowhere to keep it. The file holds a seal, and then the values.
+fs::path file_for(const Query& query, const Request& request) {
+  const std::string name = name_of(query, request);
+  if (name.empty() || query.result.file.empty()) return {};
+  return cache_of(query.result.file) / fmt::format("{}.{}", link_name(name), word_for(request.statistic));
+}
+
+/// Ties the values to the fit and to what was asked of it.
+std::uint64_t seal(const Query& query, const Request& request, const std::vector<float>& values) {
+  std::uint64_t key = mix_keys(hash_of(values), hash_of(request.axes));
+  key = mix_keys(key, hash_of(file_for(query, request).filename().string()));
+  for (std::size_t i = 0; i < query.posterior.size(); ++i) {
+    for (const Part part : parts_of(query.model.variables[i]))
+      key = mix_keys(key, hash_of(query.posterior[i][part]));
+  }
+  return fingerprint(query.result.problem, query.result.options, key);
+}
+
+std::size_t entries_of(const Query& query, const Request& request) {
+  return static_cast<std::size_t>(query.model.graph->volume(Axes(request.axes)));
+}
+
+void keep(const Query& query, const Request& request, const std::vector<float>& values) {
+  const fs::path file = file_for(query, request);
+  if (file.empty()) return;
+  try {
+    fs::create_directory(file.parent_path());
+    const std::uint64_t key = seal(query, request, values);
+    replace_text(file, [&](const auto& append) {
+      append({reinterpret_cast<const char*>(&key), sizeof(key)});
+      append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+    });
+  } catch (const std::system_error& error) {
+    rmdir(file.parent_path().c_str());
+    notify(fmt::format("note: '{}' will be computed again, as it cannot be kept in {}: {}",
+                       name_of(query, request), file.parent_path().string(), error.code().message()));
+  }
+}
+
+}  // namespace
+
+std::optional<std::vector<float>> find_kept(const Query& query, const Request& request) {
+  std::ifstream file(file_for(query, request), std::ios::binary);
+  const std::size_t bytes = entries_of(query, request) * sizeof(float);
+  std::uint64_t key = 0;
+  if (!file.read(reinterpret_cast<char*>(&key), sizeof(key)) ||
+      static_cast<double>(bytes) > room_for(Work::Summarise))
+    return std::nullopt;
+  std::vector<float> values(entries_of(query, request));
+  file.read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(bytes));
+  if (!file || key != seal(query, request, values)) return std::nullopt;
+  return values;
+}
+
+void summarise_and_keep(Query& query, const std::vector<Request>& requests, const RowsSink& sink) {
+  const Request& request = requests.at(0);
+  if (auto kept = requests.size() == 1 ? find_kept(query, request) : std::nullopt) {
+    std::vector<std::vector<float>> all(1);
+    all[0] = *std::move(kept);
+    sink(0, all);
+    return;
+  }
+  const std::string name = name_of(query, request);
+  const std::string task = name.empty() || requests.size() > 1
+                               ? "computing posterior summaries"
+                               : fmt::format("computing the {} of {}", word_for(request.statistic), name);
+  report_progress({task});
+  const Stopwatch watch;
+  const std::size_t whole = entries_of(query, request);
+  std::size_t done = 0;
+  summarise_by_rows(
+      query.model, query.data, query.posterior, requests, [&](std::int64_t first, auto& values) {
+        done += values[0].size();
+        if (requests.size() == 1 && values[0].size() == whole && watch.seconds() > seconds_worth_keeping)
+          keep(query, request, values[0]);
+        sink(first, values);
+        if (done < whole) report_progress({task, static_cast<double>(done) / static_cast<double>(whole)});
+      });
+}
+
+std::vector<double> edge_summary(const Result& result, Statistic statistic, const std::string& name) {
+  Query query(result);
+  const Request request = edge_request(query.model, statistic, name);
+  std::vector<double> values;
+  if (request.value) {
+    summarise_and_keep(query, {request}, [&](std::int64_t, const auto& runs) {
+      values.insert(values.end(), runs[0].begin(), runs[0].end());
+    });
+  }
+  values.resize(entries_of(query, request), NAN);
+  return values;
+}
+
+}  // namespace famc
