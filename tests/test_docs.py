@@ -32,6 +32,7 @@ def write_stand_ins(folder):
     known = pd.DataFrame({"IGHV": np.where(z[0] > 0, "M", "U")}, patients)
     known.to_csv(folder / "cll_metadata.csv")
     known.to_csv(folder / "samples.tsv", sep="\t")
+    (folder / "sets.gmt").write_text("\t".join(["first", "", *(f"D{index}" for index in range(8))]) + "\n")
     genes = view("G", 60)
     gold = pd.DataFrame(rng.random((60, 3)) < 0.3, genes.index, ["A", "B", "C"]).astype(int)
     genes.to_csv(folder / "expression.tsv.gz", sep="\t")

@@ -167,6 +167,94 @@ def test_mofa_s_file_has_no_name_twice(famc):
         assert file["samples/group1"].asstr()[:5].tolist() == ["a", "b", "a-1", "a-2", "b-1"]
 
 
+def annotated(rng, z, genes):
+    """An AnnData whose columns are of every type."""
+    count = len(genes)
+    obs = pd.DataFrame(
+        {
+            "leiden": pd.Categorical(rng.choice(["2", "0", "11", None], 60), ["0", "2", "5", "11"]),
+            "grade": pd.Categorical(rng.choice(["low", "high"], 60), ["low", "high"], ordered=True),
+            "barcode": [f"AC{index}α" for index in range(60)],
+            "reads": rng.integers(10**9, 10**10, 60),
+            "time": np.where(rng.random(60) < 0.2, np.nan, 1.7e9 + rng.random(60)),
+            "share": rng.random(60).astype("float32"),
+            "visits": pd.array([None, 1, 2] * 20, "Int64"),
+            "smokes": pd.array([True, None, False] * 20, "boolean"),
+        },
+        SAMPLES,
+    )
+    var = pd.DataFrame({"symbol": [f"S{gene}" for gene in genes], "variable": rng.random(count) < 0.5}, genes)
+    return anndata.AnnData(planted(rng, z, genes).to_numpy(), obs, var)
+
+
+def assert_carried(exported, given):
+    pd.testing.assert_frame_equal(
+        exported.loc[given.index, given.columns], given, check_index_type=False, check_exact=True
+    )
+
+
+def test_h5ad_carries_obs_and_var_once_the_input_has_gone(famc):
+    rng = np.random.default_rng(4)
+    annotated(rng, rng.normal(size=(60, 2)), [f"g{index}" for index in range(20)]).write_h5ad(
+        famc.folder / "cells.h5ad", compression="lzf"
+    )
+    cells = anndata.read_h5ad(famc.folder / "cells.h5ad")
+    famc("fit", "mofa", "--data", "rna=cells.h5ad", "--set", "factor=3", "--steps", 50, "--out", "fit")
+    (famc.folder / "cells.h5ad").unlink()
+    pd.DataFrame({"reads": np.arange(60.0)}, SAMPLES).to_csv(famc.folder / "other.csv")
+    famc("export", "fit", "--format", "h5ad", "--to", "a.h5ad")
+    saved = anndata.read_h5ad(famc.folder / "a.h5ad")
+    assert_carried(saved.obs, cells.obs)
+    assert_carried(saved.var, cells.var)
+    assert_allclose(
+        saved.obsm["X_famc_scaled"],
+        saved.obsm["X_famc"] * np.linalg.norm(saved.varm["LFs"], axis=0),
+        rtol=1e-5,
+    )
+
+    famc("export", "fit", "--format", "h5ad", "--to", "b.h5ad", "--annotate", "other.csv")
+    both = anndata.read_h5ad(famc.folder / "b.h5ad").obs
+    assert (list(both["reads"]), list(both["rna:reads"])) == (list(range(60)), list(cells.obs["reads"]))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["pbmc68k_legacy", "anndata_0.7.8_random", "visium_csr"])
+def test_h5ad_carries_the_columns_of_older_files(famc, public_data, name):
+    source = public_data / f"formats/{name}.h5ad"
+    famc("fit", "mofa", "--data", f"rna={source}", "--set", "factor=2", "--steps", 1, "--out", "fit")
+    famc("export", "fit", "--format", "h5ad", "--to", "a.h5ad")
+    saved, given = (anndata.read_h5ad(path) for path in (famc.folder / "a.h5ad", source))
+    assert given.obs.shape[1] > 0
+    for ours, theirs in ((saved.obs, given.obs), (saved.var, given.var)):
+        for column in theirs:
+            assert ours[column].astype(str).tolist() == theirs[column].astype(str).tolist(), column
+
+
+def test_h5mu_carries_the_columns_of_each_modality_and_the_shared_ones(famc):
+    rng = np.random.default_rng(5)
+    z = rng.normal(size=(60, 2))
+    rna = annotated(rng, z, [f"g{index}" for index in range(20)])[:50].copy()
+    drugs = annotated(rng, z, [f"d{index}" for index in range(8)])[:9:-1].copy()
+    study = mudata.MuData({"rna": rna, "drugs": drugs})
+    study.obs["age"] = np.arange(60.0)
+    study.write(famc.folder / "study.h5mu")
+    study = mudata.read_h5mu(famc.folder / "study.h5mu")
+    famc("fit", "mofa", "--data", "view=study.h5mu", "--set", "factor=3", "--steps", 50, "--out", "fit")
+    famc("export", "fit", "--format", "h5mu", "--to", "a.h5mu")
+    saved = mudata.read_h5mu(famc.folder / "a.h5mu")
+    assert_carried(saved.obs, study.obs[["age"]])
+    for name in study.mod:
+        assert_carried(saved[name].obs, study[name].obs)
+        assert_carried(saved[name].var, study[name].var)
+
+    famc("export", "fit", "--format", "h5ad", "--to", "a.h5ad")
+    stacked = anndata.read_h5ad(famc.folder / "a.h5ad")
+    assert_carried(stacked.var, pd.concat([study["rna"].var, study["drugs"].var]))
+    assert list(stacked.obs["barcode"][SAMPLES]) == [f"AC{index}α" for index in range(60)]
+    for name, column in [("rna", "reads"), ("drugs", "drugs:reads")]:
+        assert list(stacked.obs[column][study[name].obs_names]) == list(study[name].obs["reads"])
+
+
 def test_an_export_replaces_nothing_unasked(famc, study):
     study("mofa")
     before = (famc.folder / "rna.csv").read_bytes()

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,7 +82,12 @@ def embedded(folder):
 def test_a_fit_shows_its_own_numbers_and_labels_stay_text(famc, known, browse):
     data = ["--data", "rna=y.csv", "--data", "covariates=known.csv:time"]
     famc("fit", "mefisto", *data, "--set", "factor=3", "--set", "inducing=12", "--steps", 500, "--out", "fit")
-    famc("report", "fit", "--annotate", "known.csv:kind")
+    weights = famc.table("export", "fit", "rna.w")["factor1"]
+    members = {MARKUP: weights.nlargest(9).index[1:], "some": [f"g{index}" for index in range(20, 30)]}
+    (famc.folder / "sets.gmt").write_text(
+        "".join("\t".join([name, "", *genes]) + "\n" for name, genes in members.items())
+    )
+    famc("report", "fit", "--annotate", "known.csv:kind", "--sets", "sets.gmt")
     page = browse("fit")
 
     shares = pd.read_csv(famc.folder / "fit/variance_explained.tsv", sep="\t")["variance_explained_percent"]
@@ -90,17 +96,37 @@ def test_a_fit_shows_its_own_numbers_and_labels_stay_text(famc, known, browse):
 
     figures = page["Factor values"]["figures"]
     assert set(figures["Factor 2 against Factor 1"]["tips"]) == set(SAMPLES)
-    links = next(figure["texts"] for title, figure in figures.items() if "R²" in title)
+    links = page["Associations"]["figures"]["Variance explained by each annotation (R², %)"]["texts"]
     z = famc.table("export", "fit", "z").loc[SAMPLES]
     r2 = np.corrcoef(z["factor2"], known["kind"] == "plain")[0, 1] ** 2
-    assert float(links[links.index("kind") + 2]) == pytest.approx(100 * (1 - (1 - r2) * 79 / 78), abs=0.1)
+    assert float(links[links.index("kind") + 2]) == pytest.approx(100 * r2, abs=0.1)
+    assert f"2kind{100 * r2:.1f}%" in page["Associations"]["text"]
 
-    weights = famc.table("export", "fit", "rna.w")["factor1"].abs().nlargest(12)
+    best = famc.table("enrich", "fit", "sets.gmt").iloc[0]
+    name, height = page["Gene sets"]["figures"]["Gene sets in Factor 1"]["tips"][0].rsplit(": ", 1)
+    assert (name, float(height)) == (MARKUP, pytest.approx(-np.log10(best.p), rel=1e-3))
+
+    weights = weights.abs().nlargest(12)
     assert weights.index[0] == MARKUP
     tips = page["Top weights"]["figures"]["Factor 1 in rna"]["tips"]
     assert [tip.rsplit(": ", 1)[0] for tip in tips] == weights.index.tolist()
     assert page["Factors along time"]["figures"]["Factor 1"]["points"] == 80
     assert "5.0%" in page["Inputs"]["text"]
+
+
+def test_what_has_no_sd_is_drawn_without_an_interval(famc, known, browse):
+    data = ["--data", "rna=y.csv", "--data", "covariates=known.csv:time"]
+    famc("fit", "mefisto", *data, "--set", "factor=2", "--set", "inducing=8", "--steps", 100, "--out", "fit")
+    with h5py.File(famc.folder / "fit/fit.h5", "r+") as file:
+        file["posterior/z/log_scale"][...] = np.nan
+    famc("report", "fit")
+    assert "standard deviations" in browse("fit")["Top weights"]["text"]
+    page = (famc.folder / "fit/report.html").read_text()
+    page, count = re.subn(r'"sd":[-+.e\d]+', '"sd":null', page)
+    assert count > 24
+    (famc.folder / "fit/report.html").write_text(page)
+    text = browse("fit")["Top weights"]["text"]
+    assert "standard deviations" not in text and "±" not in text
 
 
 def test_a_comparison_is_shown_in_its_order(famc, known, browse):
@@ -124,8 +150,13 @@ def test_a_network_has_its_curves_and_edges(famc, browse):
     gold[:45].to_csv(famc.folder / "prior.csv")
     data = ["--data", "expression=y.csv", "--data", "network=prior.csv"]
     famc("network", "pmf_grn", *data, "--steps", 60, "--out", "net")
-    famc("report", "net", "--gold", "gold.csv")
+    pd.DataFrame({"level": y[:, 0]}, SAMPLES).to_csv(famc.folder / "known.csv")
+    famc("report", "net", "--gold", "gold.csv", "--annotate", "known.csv")
     page = browse("net")
+    links = famc.table("associate", "net/fit", "known.csv")
+    shown = page["Associations"]["figures"]["Variance explained by each annotation (R², %)"]["texts"]
+    assert shown[-5:-1] == list(links.index) == list("ABCD")
+    assert f"{100 * links.r2.max():.1f}" in shown
     aupr = json.loads(famc("score", "net/scores.tsv", "gold.csv", "--json").stdout)["aupr"]
     assert f"All genes: {aupr:.3f}" in page["Precision and recall"]["text"]
     assert "Calibration" in page["Validation"]["figures"]

@@ -251,6 +251,8 @@ void add_report(CLI::App& command, Arguments& arguments) {
       ->required()
       ->type_name("");
   add_annotate(command, arguments);
+  command.add_option("--sets", arguments.report.sets, "Test the factors against these gene sets")
+      ->type_name("GMT");
   command.add_option("--gold", arguments.report.gold, "Draw precision and recall against this network")
       ->type_name("PATH");
   add_resources(command, arguments);
@@ -284,6 +286,30 @@ void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
   add_report(add("report", "Write DIR/report.html, a page of figures that works offline",
                  "results --annotate samples.tsv"),
              arguments);
+
+  const auto add_question = [&](const char* name, const char* purpose, const char* example) -> CLI::App& {
+    CLI::App& command = add(name, purpose, example);
+    command.add_option("dir", arguments.folder, "The --out of a fit")->required()->type_name("");
+    add_resources(command, arguments);
+    return command;
+  };
+  add_question("top", "Print the features that weigh most in each factor", "results --count 20")
+      .add_option("--count", arguments.top_features, "For each factor and view. Default: 10")
+      ->type_name("N")
+      ->check(counting());
+  add_question("enrich", "Test the factors against gene sets", "results hallmarks.gmt")
+      .add_option("sets", arguments.report.sets, "A GMT file")
+      ->required()
+      ->type_name("");
+  CLI::App& associate = add_question("associate", "Test the factors against what is known of the samples",
+                                     "results samples.tsv");
+  associate.add_option("samples", arguments.samples, "A table or an h5ad; PATH:COLUMNS picks some columns")
+      ->required()
+      ->type_name("");
+  associate
+      .add_option("name", arguments.name,
+                  "A matrix to test in place of the factors. A network's default is activity")
+      ->type_name("");
 
   CLI::App& predict = add("predict", "Print the predictive mean of observed data, missing entries too",
                           "results drugs.y > imputed.tsv");

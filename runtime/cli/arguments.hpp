@@ -20,7 +20,9 @@ struct Arguments {
   IfExists if_exists = IfExists::Refuse;
   std::optional<double> checkpoint_seconds;
   Context context{.held_by_others = 0};
-  std::string name;  ///< what to export or predict
+  std::string name;  ///< what to export, predict or associate
+  std::int64_t top_features = 10;
+  std::string samples;
   Statistic statistic = Statistic::Mean;
   std::string new_axis;
   bool exact_labels = false;

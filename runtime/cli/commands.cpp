@@ -108,6 +108,22 @@ int run_predict(const Arguments& arguments) {
   return exit_success;
 }
 
+int run_top(const Arguments& arguments) {
+  print_result(as_tsv(top(load(arguments.folder, context()), arguments.top_features, context()).table()));
+  return exit_success;
+}
+
+int run_enrich(const Arguments& arguments) {
+  print_result(as_tsv(enrich(load(arguments.folder, context()), arguments.report.sets, context()).table()));
+  return exit_success;
+}
+
+int run_associate(const Arguments& arguments) {
+  const Result result = load(arguments.folder, context());
+  print_result(as_tsv(associate(result, arguments.samples, arguments.name, context()).table()));
+  return exit_success;
+}
+
 int run_report(const Arguments& arguments) {
   const fs::path file = fs::path(arguments.folder) / report_file;
   replace_text(file, report(fs::path(arguments.folder), arguments.report, context()));

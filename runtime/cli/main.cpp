@@ -18,10 +18,11 @@ namespace {
 
 int dispatch(const Arguments& arguments) {
   const std::map<std::string, int (*)(const Arguments&)> commands = {
-      {"fit", run_fit},           {"compare", run_compare}, {"network", run_network},
-      {"check", run_check},       {"explain", run_explain}, {"models", run_models},
-      {"export", run_export},     {"predict", run_predict}, {"report", run_report},
-      {"simulate", run_simulate}, {"score", run_score}};
+      {"fit", run_fit},           {"compare", run_compare},    {"network", run_network},
+      {"check", run_check},       {"explain", run_explain},    {"models", run_models},
+      {"export", run_export},     {"predict", run_predict},    {"report", run_report},
+      {"simulate", run_simulate}, {"score", run_score},        {"top", run_top},
+      {"enrich", run_enrich},     {"associate", run_associate}};
   team::refuse_other_launchers();
   Context own = arguments.context;
   own.has_ranks = arguments.command == "fit" || arguments.command == "compare";

@@ -5,6 +5,8 @@
 // share one. A fault of the model, the data or the options is a UserError.
 
 #include "runtime/engine/summaries/summarise.hpp"
+#include "runtime/results/analysis/associations.hpp"
+#include "runtime/results/analysis/enrichment.hpp"
 #include "runtime/results/report/report.hpp"
 #include "runtime/results/store/folder.hpp"
 #include "runtime/results/store/summary.hpp"
@@ -46,6 +48,15 @@ Labelled predict(const Result& result, const std::string& name, Statistic statis
 /// The fit of new labels of the axis `along`, by default the samples', with all else as `result` has it.
 Result place(const Result& result, const Inputs& inputs, const std::string& along = "",
              const Context& context = {});
+
+/// The `count` features of each view that weigh most in each active factor.
+TopFeatures top(const Result& result, std::int64_t count = 10, const Context& context = {});
+/// Tests the active factors against the sets of a GMT file.
+Enrichment enrich(const Result& result, const std::string& sets, const Context& context = {});
+/// Tests the active factors against the columns that PATH[:COLUMNS] picks. `name` is a matrix along the
+/// samples to test in their place, which for a network is its `activity` by default.
+Associations associate(const Result& result, const std::string& samples, const std::string& name = "",
+                       const Context& context = {});
 
 enum class Format : std::uint8_t { H5ad, H5mu, Mofa };
 

@@ -41,12 +41,12 @@ void export_file(const Result& result, Format format, const fs::path& file,
         "these formats hold factors and loadings, and this model has none\n  export any of its variables by "
         "name");
   const NamedSide& scores = all[0].scores;
-  Exported exported{query, all[0], model_annotations(query.model, query.data, all[0].set.scores)};
+  Exported exported{query, all[0], model_annotations(query.model, query.data, all[0].set.scores),
+                    frames_of(result)};
   if (all[0].measured_samples > 0) notify_all({sampling_notice(all[0].measured_samples)});
   for (const std::string& source : annotate) {
-    const std::size_t matched = add_annotations(source, scores.labels, exported.annotations);
-    if (matched < scores.labels.size())
-      notify(fmt::format("note: {} covers {} of the {} samples", source, matched, scores.labels.size()));
+    if (const auto note = add_sample_columns(source, scores.labels, exported.annotations))
+      notify_all({*note});
   }
   report_progress({"writing " + file.string()});
   notify_all((format == Format::H5ad   ? write_h5ad
@@ -67,9 +67,10 @@ std::string report(const fs::path& folder, const ReportOptions& options, const C
   const fs::path inner =
       subject.tables.empty() ? folder : folder / (fs::exists(folder / "comparison.tsv") ? "best" : "fit");
   if (!subject.tables.empty() && !fs::exists(inner / fit_file)) {
-    if (options.annotate.empty() && options.gold.empty()) return page_about(subject, options);
-    throw UserError(fmt::format("{} and {} need one fit, and there is none in {}", option("annotate"),
-                                option("gold"), inner.string()));
+    if (options.annotate.empty() && options.gold.empty() && options.sets.empty())
+      return page_about(subject, options);
+    throw UserError(fmt::format("{}, {} and {} need one fit, and there is none in {}", option("annotate"),
+                                option("sets"), option("gold"), inner.string()));
   }
   report_progress({"reading " + inner.string()});
   const Result result = read_fit(find_fit(inner), Purpose::Results);

@@ -58,4 +58,20 @@ std::vector<FactorMatrices> factor_matrices(Model& model, const Dataset& data, c
   return all;
 }
 
+std::vector<std::vector<float>> summarise_rows(Model& model, const Dataset& data, const Posterior& posterior,
+                                               const std::vector<Request>& requests,
+                                               const std::vector<std::size_t>& rows) {
+  const auto width = static_cast<std::size_t>(model.graph->size(requests.at(0).axes.at(1)));
+  std::vector<std::vector<float>> kept(requests.size());
+  auto next = rows.begin();
+  const auto keep = [&](std::size_t first, const std::vector<std::vector<float>>& found) {
+    for (; next != rows.end() && (*next - first) * width < found[0].size(); ++next) {
+      for (std::size_t i = 0; i < kept.size(); ++i)
+        std::copy_n(&found[i][(*next - first) * width], width, std::back_inserter(kept[i]));
+    }
+  };
+  summarise_by_rows(model, data, posterior, requests, keep);
+  return kept;
+}
+
 }  // namespace famc

@@ -42,4 +42,9 @@ struct FactorMatrices {
 /// The result refers to `data`. It is empty for a model with no factor product.
 std::vector<FactorMatrices> factor_matrices(Model& model, const Dataset& data, const Posterior& posterior);
 
+/// Some rows, which increase, of summaries that have the same two axes.
+std::vector<std::vector<float>> summarise_rows(Model& model, const Dataset& data, const Posterior& posterior,
+                                               const std::vector<Request>& requests,
+                                               const std::vector<std::size_t>& rows);
+
 }  // namespace famc

@@ -103,7 +103,7 @@ std::string describe_table(const FactorTable& table) {
   if (shown.size() < active) text += fmt::format("  ({} more)\n", active - shown.size());
   add_row("all", [&](const ViewSummary& view) { return percent(view.overall.total); });
   if (std::ranges::any_of(table.views, &ViewSummary::approximate)) {
-    text += "  * by a linear approximation to the likelihood's link\n";
+    text += "  * approximate: compare factors within this view only\n";
   }
   return text;
 }

@@ -19,8 +19,8 @@ struct VarianceExplained {
 
 struct ViewSummary {
   std::string name;  ///< of the observation
-  /// The factors act through a link function, so the shares are those of the transformed data, with a
-  /// fitted slope for each feature in place of the link.
+  /// The data are counts, or the factors act through a link, so the shares are those of the transformed data,
+  /// with a fitted slope for each feature in place of the link.
   bool approximate = false;
   VarianceExplained overall;
   std::vector<std::string> groups;           ///< empty if the likelihood groups no rows

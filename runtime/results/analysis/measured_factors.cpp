@@ -81,12 +81,14 @@ double largest_slope(const Centred& group, const Transform& transform) {
 /// explain.
 Transform transform_like_model(const Observation& observation, const FactorView& view, Axis rows,
                                const ObservedRuns& observed) {
-  if (view.multiplier) return {};
+  // Raw counts would be all library size and abundant genes, even where their mean is linear in the factors.
+  if (view.multiplier && observation.support != Support::Count) return {};
   Transform transform = transform_for(observed, observation.support);
   const Node zero = view.product.graph().constant(0);
-  if (observation.mean && !substitute(observation.mean, {{view.product, zero}})->axes.has(rows)) {
-    std::ranges::fill(transform.row_factors, 1);
-  }
+  const Node rest = view.multiplier || !observation.mean
+                        ? view.multiplier
+                        : substitute(observation.mean, {{view.product, zero}});
+  if (rest && !rest->axes.has(rows)) std::ranges::fill(transform.row_factors, 1);
   return transform;
 }
 
@@ -97,12 +99,17 @@ void mark_active(const SumsOfSquares& sums, std::vector<bool>& active) {
 }
 
 ViewSummary measure_view(const Model& model, const Dataset& data, const FactorView& view,
-                         const std::shared_ptr<const ObservedRuns>& observed, const Matrix& scores,
+                         const std::shared_ptr<const ObservedRuns>& observed, Matrix scores,
                          const Matrix& loadings, MeasuredFactors& measured) {
   const Observation& observation = model.observations[view.observation];
-  ViewSummary summary{observation.name, !multiplier_of(measured.set, view), {}, {}, {}};
+  const bool is_linear = multiplier_of(measured.set, view).has_value();
+  ViewSummary summary{observation.name, !is_linear || observation.support == Support::Count, {}, {}, {}};
   const auto transform = std::make_shared<Transform>(
       transform_like_model(observation, view, measured.set.scores.axis, *observed));
+  // These scores predict the counts themselves, and so are scaled as those are.
+  for (std::int64_t row = 0; is_linear && row < std::ssize(transform->row_factors); ++row) {
+    for (float& score : std::span(scores[row], scores.columns)) score *= transform->row_factors[row];
+  }
   const int groups = usable_groups(model, view);
   if (groups >= 0) summary.groups = data.labels[model.graph->original(model.inputs[groups].label_axis)];
   SumsOfSquares overall;
@@ -163,7 +170,7 @@ std::vector<float> extremes(const Matrix& a) {
 
 /// `side` is at the set's first matrix, and is left after its last.
 MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& set,
-                            std::vector<Matrix>::const_iterator& side) {
+                            std::vector<Matrix>::iterator& side) {
   const Graph& graph = *model.graph;
   const Matrix& scores = *side++;
   const std::int64_t factors = scores.columns;
@@ -178,10 +185,11 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
                            {}};
   std::vector<double> best_shares(factors, -HUGE_VAL);
   for (const FactorView& view : set.views) {
-    const Matrix& scaled_scores = *side++;
+    Matrix& scaled_scores = *side++;
     const Matrix& loadings = *side++;
     const auto observed = std::make_shared<const ObservedRuns>(model, data, view, set.scores.axis);
-    const ViewSummary summary = measure_view(model, data, view, observed, scaled_scores, loadings, measured);
+    const ViewSummary summary =
+        measure_view(model, data, view, observed, std::move(scaled_scores), loadings, measured);
     measured.table.views.push_back(summary);
     const bool has_size =
         !set.labelled && has_library_size(*observed, model.observations[view.observation].support);
@@ -199,7 +207,7 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
 
 std::vector<MeasuredFactors> measure_sets(Model& model, const Dataset& data, const Posterior& posterior) {
   const std::vector<FactorSet> sets = measurable_sets(model);
-  const std::vector<Matrix> sides = posterior_sides(model, data, posterior, sets);
+  std::vector<Matrix> sides = posterior_sides(model, data, posterior, sets);
   auto side = sides.begin();
   std::vector<MeasuredFactors> all;
   all.reserve(sets.size());

@@ -110,6 +110,9 @@ SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const 
   if (std::ranges::min(group.counts) < static_cast<double>(group.rows.size()))
     group.for_each([&](const CentredRun& run) { add_holes(run, centred, loadings, holes); });
 
+  const auto slope_of = [&](double cross, double square) {
+    return !largest_slope ? 1 : square > 0 ? std::clamp(cross / square, 0.0, *largest_slope) : 0;
+  };
   std::vector<double> squares(factors);
   for (std::int64_t feature = 0; feature < group.columns; ++feature) {
     if (group.counts[feature] < 2) continue;
@@ -128,16 +131,18 @@ SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const 
       total += loading[k] * missing;
     }
     square = std::max(square - (total * total * per_entry), 0.0);
-    double slope = 1;
-    if (largest_slope) slope = square > 0 ? std::clamp(cross / square, 0.0, *largest_slope) : 0;
+    const double slope = slope_of(cross, square);
     sums.data += group.squares[feature];
     const double explained = slope * ((2 * cross) - (slope * square));
     sums.explained += explained;
     const double residual = std::max(group.squares[feature] - explained, 1e-6 * group.squares[feature]);
     const double precision = group.squares[feature] > 0 ? group.counts[feature] / residual : 0;
     for (std::int64_t k = 0; k < factors; ++k) {
-      const double weight = slope * loading[k];
-      sums.explained_by_factor[k] += weight * ((2 * with_data[feature][k]) - (weight * squares[k]));
+      // Factors that partly cancel each overshoot when alone, unless each has a slope of its own.
+      const double own = loading[k];
+      const double alone = own * slope_of(own * with_data[feature][k], own * own * squares[k]);
+      sums.explained_by_factor[k] += alone * ((2 * with_data[feature][k]) - (alone * squares[k]));
+      const double weight = slope * own;
       const double predicted = weight * weight * squares[k];
       sums.predicted_by_factor[k] += predicted;
       sums.signal_by_factor[k] += precision * predicted;

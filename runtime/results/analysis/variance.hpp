@@ -29,8 +29,8 @@ struct SumsOfSquares {
 };
 
 /// The prediction is `scores`, which has a row for each of the whole matrix, times the transposed `loadings`.
-/// With a `largest_slope`, each feature's prediction is first multiplied by its least-squares slope, from 0
-/// to that.
+/// With a `largest_slope`, each feature's prediction, by all the factors or by one, is first multiplied by
+/// its least-squares slope, from 0 to that. No share is then negative.
 SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const Matrix& loadings,
                               std::optional<double> largest_slope);
 

@@ -11,7 +11,7 @@
 
 #include "runtime/data/annotations.hpp"
 #include "runtime/results/analysis/factor_matrices.hpp"
-#include "runtime/results/store/saved_fit.hpp"
+#include "runtime/results/store/frames.hpp"
 
 namespace famc {
 
@@ -20,6 +20,7 @@ struct Exported {
   Query& saved;
   const FactorMatrices& factors;
   std::vector<Annotation> annotations;
+  std::vector<Frame> frames;
 };
 
 inline bool has_repeats(std::span<const std::string> names) {

@@ -10,7 +10,7 @@
 #include "runtime/engine/summaries/summarise.hpp"
 #include "runtime/infer/decompose/observed_runs.hpp"
 #include "runtime/results/export/export.hpp"
-#include "runtime/results/store/hdf5_output.hpp"
+#include "runtime/results/store/frames.hpp"
 #include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/context.hpp"
 #include "runtime/system/version.hpp"
@@ -21,30 +21,13 @@ namespace {
 using Names = std::vector<std::string>;
 using Places = std::vector<std::int64_t>;
 
-Hdf5Output encoded(const Hdf5Output& object, const std::string& type, const std::string& version = "0.2.0") {
-  return object.set("encoding-type", type).set("encoding-version", version);
-}
-
 Hdf5Output dict(const Hdf5Output& parent, const std::string& name) {
   return encoded(parent.group(name), "dict", "0.1.0");
 }
 
 template <class Value>
-void put(const Hdf5Output& parent, const std::string& name, const std::vector<Value>& values,
-         const Shape& shape) {
-  constexpr bool is_text = std::is_same_v<Value, std::string>;
-  const char* scalar = is_text ? "string" : "numeric-scalar";
-  encoded(parent.array(name, values, shape), shape.empty() ? scalar : is_text ? "string-array" : "array");
-}
-
-template <class Value>
-void put(const Hdf5Output& parent, const std::string& name, const std::vector<Value>& values) {
-  put(parent, name, values, {values.size()});
-}
-
-template <class Value>
 void put_scalar(const Hdf5Output& parent, const std::string& name, const Value& value) {
-  put(parent, name, std::vector{value}, {});
+  put_encoded(parent, name, std::vector{value}, {});
 }
 
 /// An entry of `obsm` or `varm`. One with names for its columns becomes a data frame.
@@ -54,45 +37,28 @@ struct Block {
   std::vector<float> values;
   Names columns;
   Request request;  ///< for the values, if there are none: they are then summarised as they are written
+  std::vector<float> scales;  ///< if there are any, each column is multiplied by its own
 };
 
 /// The samples or the features, with all that lies along them.
 struct Margin {
   Names labels;
-  std::vector<Annotation> columns;
+  std::vector<Column> columns;
   std::vector<Block> blocks;
+  std::vector<Column> carried;  ///< of the features: those columns that the input had
 };
 
 Hdf5Output open_frame(const Hdf5Output& parent, const std::string& name, const Names& labels) {
   const Hdf5Output frame = encoded(parent.group(name), "dataframe").set("_index", std::string("_index"));
-  put(frame, "_index", labels);
+  put_encoded(frame, "_index", labels);
   return frame;
 }
 
-/// A column's name is also that of its dataset.
-std::string add_key(Names& order, std::string key) {
-  std::ranges::replace(key, '/', '_');
-  while (key.empty() || key == "." || key == "_index" || std::ranges::count(order, key) > 0) key += '_';
-  return order.emplace_back(std::move(key));
-}
-
 void put_frame(const Hdf5Output& parent, const std::string& name, const Names& labels,
-               const std::vector<Annotation>& columns) {
+               const std::vector<Column>& columns) {
   const Hdf5Output frame = open_frame(parent, name, labels);
   Names order;
-  for (const Annotation& column : columns) {
-    const std::string key = add_key(order, column.name);
-    if (column.levels.empty()) {
-      put(frame, key, column.values);
-      continue;
-    }
-    const Hdf5Output group = encoded(frame.group(key), "categorical").set("ordered", false);
-    std::vector<std::int32_t> codes(column.values.size());
-    std::ranges::transform(column.values, codes.begin(),
-                           [](float code) { return std::isnan(code) ? -1 : static_cast<int>(code); });
-    put(group, "codes", codes);
-    put(group, "categories", column.levels);
-  }
+  for (const Column& column : columns) put_column(frame, order, column);
   frame.set("column-order", order);
 }
 
@@ -103,7 +69,8 @@ BlockWriter open_block(const Hdf5Output& group, const Block& block, const Names&
   const std::size_t width = block.width;
   if (block.columns.empty()) {
     const Hdf5Output matrix = encoded(group.blank<float>(block.name, {labels.size(), width}), "array");
-    return [=](std::size_t first, const std::vector<float>& values) {
+    return [=, scales = block.scales](std::size_t first, std::vector<float> values) {
+      for (std::size_t at = 0; !scales.empty() && at < values.size(); ++at) values[at] *= scales[at % width];
       matrix.write({first, 0}, {values.size() / width, width}, values);
     };
   }
@@ -252,12 +219,12 @@ void put_settings(const Hdf5Output& object, const Exported& exported) {
   put_scalar(own, "seed", static_cast<std::int64_t>(exported.saved.result.options.seed));
   const Hdf5Output options = dict(own, "options");
   for (const auto& [name, value] : exported.saved.result.option_values) put_scalar(options, name, value);
-  put(own, "factors", table.factors);
+  put_encoded(own, "factors", table.factors);
   encoded(own.flags("active", table.active, {table.active.size()}), "array");
   const Hdf5Output shares = dict(own, "variance_explained");
   const Hdf5Output totals = dict(own, "total_variance_explained");
   for (std::size_t view = 0; view < table.views.size(); ++view) {
-    put(shares, exported.factors.views[view].name, table.views[view].overall.per_factor);
+    put_encoded(shares, exported.factors.views[view].name, table.views[view].overall.per_factor);
     put_scalar(totals, exported.factors.views[view].name, table.views[view].overall.total);
   }
 }
@@ -268,14 +235,30 @@ Margin margin_of(const NamedSide& side, const std::string& key, std::size_t fact
                      {.name = key + "_sd", .width = factors, .request = side.sd}}};
 }
 
-/// The samples, then each view's features. Each also gets the posterior means of the other latents along it:
-/// all the vectors, and the matrices that the model itself declares, unless they are as large as the data.
+/// Scores have one variance however much their factors explain, so a faint factor would count as much in a
+/// distance as the strongest. Each is multiplied by the norm of its loadings, as a principal component is.
+Block scaled_embedding(const Exported& exported) {
+  const FactorMatrices& factors = exported.factors;
+  std::vector<double> squares(factors.table.factors.size());
+  for (const ViewMatrices& view : factors.views) {
+    for (std::size_t at = 0; at < view.means.size(); ++at)
+      squares[at % squares.size()] += std::pow(view.means[at], 2);
+  }
+  Block block{.name = "X_famc_scaled", .width = squares.size(), .request = factors.scores.mean};
+  for (const double square : squares) block.scales.push_back(static_cast<float>(std::sqrt(square)));
+  return block;
+}
+
+/// The samples, then each view's features. Each also gets the inputs' columns, and the posterior means of the
+/// other latents along it: all the vectors, and the matrices that the model itself declares, unless they are
+/// as large as the data.
 std::vector<Margin> gather_margins(const Exported& exported) {
   const FactorMatrices& factors = exported.factors;
   const Graph& graph = *exported.saved.model.graph;
   std::vector<Margin> margins;
   margins.push_back(margin_of(factors.scores, "X_famc", factors.table.factors.size()));
-  margins[0].columns = exported.annotations;
+  margins[0].blocks.push_back(scaled_embedding(exported));
+  std::ranges::transform(exported.annotations, std::back_inserter(margins[0].columns), column_of);
   std::vector<const NamedSide*> sides{&factors.scores};
   for (const ViewMatrices& view : factors.views) {
     margins.push_back(margin_of(view.loadings, "LFs", factors.table.factors.size()));
@@ -312,11 +295,22 @@ std::vector<Margin> gather_margins(const Exported& exported) {
                                       .request = {quantity.value, axes}});
     }
   }
-  if (requests.empty()) return margins;
-  auto means = summarise(exported.saved.model, exported.saved.data, exported.saved.posterior, requests);
+  std::vector<std::vector<float>> means;
+  if (!requests.empty())
+    means = summarise(exported.saved.model, exported.saved.data, exported.saved.posterior, requests);
   for (std::size_t index = 0; index < requests.size(); ++index) {
     const auto& [side, name] = targets[index];
-    margins[side].columns.push_back({"famc_" + name, {}, std::move(means[index])});
+    margins[side].columns.push_back(column_of({"famc_" + name, {}, std::move(means[index])}));
+  }
+  for (const Frame& frame : exported.frames) {
+    for (std::size_t side = 0; side < sides.size(); ++side) {
+      if (frame.axis != graph.original(sides[side]->axis)) continue;
+      const std::string owner = frame.input.empty() ? "input" : frame.input.substr(0, frame.input.find('.'));
+      for_each_column(exported.saved.result, frame, [&](Column column) {
+        if (side > 0) margins[side].carried.push_back(column);
+        merge_column(margins[side].columns, std::move(column), owner);
+      });
+    }
   }
   return margins;
 }
@@ -324,7 +318,8 @@ std::vector<Margin> gather_margins(const Exported& exported) {
 /// All views' features, one after another, with their loadings. Names that repeat get their view's before
 /// them.
 Margin stack_features(const Exported& exported, const std::vector<Margin>& margins, bool qualify) {
-  Margin all{.columns = {{.name = "view"}}, .blocks = {margins[1].blocks[0], margins[1].blocks[1]}};
+  Margin all{.columns = {{"view", Column::Kind::Category}},
+             .blocks = {margins[1].blocks[0], margins[1].blocks[1]}};
   for (Block& block : all.blocks) block.values.clear();
   for (std::size_t view = 0; view + 1 < margins.size(); ++view) {
     const Margin& own = margins[view + 1];
@@ -332,10 +327,18 @@ Margin stack_features(const Exported& exported, const std::vector<Margin>& margi
     all.columns[0].levels.push_back(name);
     for (const std::string& label : own.labels) {
       all.labels.push_back(qualify ? name + ":" + label : label);
-      all.columns[0].values.push_back(static_cast<float>(view));
+      all.columns[0].values.push_back(static_cast<double>(view));
     }
     for (std::size_t block = 0; block < all.blocks.size(); ++block)
       std::ranges::copy(own.blocks[block].values, std::back_inserter(all.blocks[block].values));
+  }
+  for (std::size_t view = 0, first = 0; view + 1 < margins.size(); first += margins[++view].labels.size()) {
+    std::vector<std::int32_t> rows(all.labels.size(), -1);
+    const std::span own = std::span(rows).subspan(first, margins[view + 1].labels.size());
+    std::iota(own.begin(), own.end(), 0);
+    // The first column is full, so one of the input's that is also called `view` gets another name.
+    for (const Column& column : margins[view + 1].carried)
+      merge_column(all.columns, select_rows(column, rows), exported.factors.views[view].name);
   }
   return all;
 }
@@ -345,7 +348,7 @@ void put_membership(const Hdf5Output& map, const Hdf5Output& blocks, const std::
                     const Places& places, std::size_t size) {
   std::vector<std::int32_t> positions(size);
   for (std::size_t at = 0; at < places.size(); ++at) positions[places[at]] = static_cast<int>(at + 1);
-  put(map, name, positions);
+  put_encoded(map, name, positions);
   encoded(blocks.flags(name, {positions.begin(), positions.end()}, {size}), "array");
 }
 
@@ -398,6 +401,14 @@ Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
       Margin present;
       present.labels.reserve(rows.size());
       for (const std::int64_t row : rows) present.labels.push_back(samples.labels[row]);
+      for (const Frame& frame : exported.frames) {
+        const bool is_own = frame.input == view.name || frame.input.starts_with(view.name + ".");
+        if (!is_own || frame.axis != saved.model.graph->original(exported.factors.scores.axis)) continue;
+        const std::vector<std::int32_t> kept(rows.begin(), rows.end());
+        for_each_column(saved.result, frame, [&](Column column) {
+          present.columns.push_back(select_rows(std::move(column), kept));
+        });
+      }
       put_margin(object, "obs", present, saved);
       put_margin(object, "var", margins[index + 1], saved);
       put_membership(obsmap, obsm, view.name, rows, samples.labels.size());

@@ -15,6 +15,7 @@ namespace famc {
 struct ReportOptions {
   std::vector<std::string> annotate;  ///< PATH[:COLUMNS] for each
   std::string gold;                   ///< a network to score the fit's edges against
+  std::string sets;                   ///< a GMT file to test the factors against
 };
 
 struct Report {

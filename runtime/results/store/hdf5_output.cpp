@@ -20,6 +20,12 @@ std::string link(const std::string& name) {
 
 }  // namespace
 
+HighFive::File open_without_lock(const std::filesystem::path& path) {
+  auto access = HighFive::FileAccessProps::Empty();
+  H5Pset_file_locking(access.getId(), false, true);
+  return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
+}
+
 void Hdf5Output::create(const std::filesystem::path& path,
                         const std::function<void(const Hdf5Output&)>& write, const std::string& header) {
   const HighFive::SilenceHDF5 silence;

@@ -11,6 +11,10 @@ namespace famc {
 
 using Shape = std::vector<std::size_t>;
 
+/// Cluster file systems refuse locks, a notebook that has the file open holds one, and famc never changes a
+/// file in place.
+HighFive::File open_without_lock(const std::filesystem::path& path);
+
 /// A group or a dataset. The methods that make a child return it, and `set` returns this one.
 class Hdf5Output {
  public:

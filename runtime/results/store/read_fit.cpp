@@ -10,6 +10,7 @@
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/streams/streams.hpp"
 #include "runtime/results/store/checkpoint.hpp"
+#include "runtime/results/store/hdf5_output.hpp"
 #include "runtime/results/store/layout.hpp"
 #include "runtime/results/store/saved_fit.hpp"
 #include "runtime/results/store/saved_rows.hpp"
@@ -260,14 +261,6 @@ Fit read_course(const Group& root, const Model& model, Purpose purpose) {
   fit.posterior = read_posterior(holder.getGroup("posterior"), model);
   if (resuming) read_state(optimiser, fit);
   return fit;
-}
-
-/// Cluster file systems refuse locks, a notebook that has the file open holds one, and famc never changes a
-/// file in place.
-HighFive::File open_without_lock(const std::filesystem::path& path) {
-  auto access = HighFive::FileAccessProps::Empty();
-  H5Pset_file_locking(access.getId(), false, true);
-  return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
 }
 
 Result read_all(const Group& root, const std::filesystem::path& path, Purpose purpose) {

@@ -3,7 +3,7 @@
 #include "compiler/error.hpp"
 #include "runtime/data/streams/streams.hpp"
 #include "runtime/results/store/checkpoint.hpp"
-#include "runtime/results/store/hdf5_output.hpp"
+#include "runtime/results/store/frames.hpp"
 #include "runtime/results/store/layout.hpp"
 #include "runtime/results/store/saved_fit.hpp"
 #include "runtime/system/version.hpp"
@@ -172,6 +172,8 @@ void write_all(const Group& root, const Result& result) {
   write_labels(root.group("labels"), problem);
   write_data(root.group("data"), problem);
   write_course(root, problem.model, result.fit);
+  // A checkpoint has to be quick.
+  if (result.fit.status != Status::Interrupted) write_frames(root, result);
 
   const Group optimiser = root.group("optimiser");
   for_each_option(result.options, [&](const char* name, const auto& value) { set(optimiser, name, value); });

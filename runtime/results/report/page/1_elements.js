@@ -37,6 +37,13 @@ function quantile(sorted, share) {
 
 const ascending = (values) => values.filter(known).sort((a, b) => a - b);
 
+/** For a caption. A point estimate has no sd, nor has what the data cannot identify. */
+function aboutIntervals(estimates) {
+  const count = estimates.filter(({ sd }) => sd > 0).length;
+  if (count === 0) return "";
+  return " Lines reach two posterior standard deviations on either side" + (count < estimates.length ? ", where there is one." : ".");
+}
+
 const section = (title, caption, ...children) =>
   html("section", {}, html("h2", {}, title), caption && html("p", { class: "quiet" }, caption), children);
 const notice = (text) => html("p", { class: "notice" }, text);

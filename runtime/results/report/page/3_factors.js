@@ -15,20 +15,6 @@ function tidyColumn(column) {
   return { ...column, levels: order.map(text), values };
 }
 
-/** The R² of the scores on a column, by its categories' means or by a line, less what chance would give. */
-function association(column, scores) {
-  const rows = range(scores.length).filter((at) => known(column.values[at]) && known(scores[at]));
-  const [xs, ys] = [column.values, scores].map((values) => rows.map((at) => values[at]));
-  const [xMean, yMean] = [mean(xs), mean(ys)];
-  const groups = column.levels.map((_, level) => ys.filter((_, at) => xs[at] === level)).filter((group) => group.length);
-  const explained = column.levels.length
-    ? sum(groups.map((group) => group.length * (mean(group) - yMean) ** 2))
-    : sum(xs.map((x, at) => (x - xMean) * (ys[at] - yMean))) ** 2 / sum(xs.map((x) => (x - xMean) ** 2));
-  const unexplained = 1 - explained / sum(ys.map((y) => (y - yMean) ** 2));
-  const freedom = rows.length - (column.levels.length ? groups.length : 2);
-  return freedom > 0 ? Math.max(0, 1 - (unexplained * (rows.length - 1)) / freedom) : NaN;
-}
-
 const bestOf = (values) => Math.max(0, values.indexOf(Math.max(...values.filter(known))));
 
 function varianceSection(set) {
@@ -50,7 +36,7 @@ function varianceSection(set) {
       (set.factor_count > set.factors.length ? `; the ${set.factors.length} that explain most are shown. ` : ". ") +
       (set.active.includes(false) ? "Inactive ones are named in grey. " : "") +
       "Each cell is one factor alone, so a row need not add up to its total." +
-      (set.views.some((view) => view.approximate) ? " * The factors act through a link: compare within that view only." : ""),
+      (set.views.some((view) => view.approximate) ? " * Approximate: compare factors within that view only." : ""),
     set.notices.map(notice),
     figures(
       heatmap({ ...shared, title: "Variance explained by each factor (%)", rows: set.views.map(viewName), shares: set.views.map((view) => view.shares) }),
@@ -61,10 +47,11 @@ function varianceSection(set) {
   );
 }
 
-function scoresSection(set, columns, links) {
+function scoresSection(set, columns) {
   const active = activeFactors(set);
   const names = active.map((k) => factorName(set, k));
-  const strongest = bestOf(links.map(([first, second = 0]) => first + second / 2));
+  const r2 = (column, k) => set.associations?.tests.find((test) => test.column === column.name && test.factor === set.factors[k])?.r2 ?? 0;
+  const strongest = bestOf(columns.map((column) => r2(column, active[0]) + r2(column, active[1]) / 2));
   const menus = [
     { label: "Across", options: names },
     { label: "Up", options: names, chosen: Math.min(1, names.length - 1) },
@@ -90,9 +77,45 @@ function scoresSection(set, columns, links) {
     `Posterior means for ${shown < set.sample_count ? `a random ${whole(shown)} of ` : ""}the ${whole(set.sample_count)} ${plural(set.sample_axis)}.` +
       (columns.length ? "" : " To colour them, run famc report with --annotate FILE."),
     withMenus(menus, draw),
-    columns.length > 0 &&
-      heatmap({ title: "How much of each factor an annotation explains (adjusted R², %)", rows: columns.map((column) => column.name),
-                columns: active.map((k) => set.factors[k]), shares: links, most: 1, xLabel: set.axis }),
+  );
+}
+
+const SIGNIFICANT = 0.05;
+
+function associationsSection(set) {
+  const { of_activity: ofActivity, tests } = set.associations;
+  const [factors, columns] = ["factor", "column"].map((key) => distinct(tests.map((test) => test[key])));
+  const r2 = (column, factor) => tests.find((test) => test.column === column && test.factor === factor).r2;
+  const found = tests.filter((test) => test.fdr < SIGNIFICANT).sort((a, b) => a.p - b.p);
+  const shown = set.scores[0].length;
+  return section(
+    "Associations",
+    `How far each annotation explains ${ofActivity ? "the activity of each TF" : "each factor"}` +
+      (shown < set.sample_count ? `, in a random ${whole(shown)} ${plural(set.sample_axis)}` : "") +
+      `. ${whole(found.length)} of these ${whole(tests.length)} have a false discovery rate under ${SIGNIFICANT}.`,
+    heatmap({ title: "Variance explained by each annotation (R², %)", rows: columns, columns: factors, most: 1, xLabel: set.axis,
+              shares: columns.map((column) => factors.map((factor) => r2(column, factor))) }),
+    found.length > 0 &&
+      table([set.axis, "Annotation", "R²", "p", "FDR"], found.map((test) => [test.factor, test.column, percent(test.r2), number(test.p, 2), number(test.fdr, 2)])),
+  );
+}
+
+function enrichmentSection(set) {
+  const active = activeFactors(set);
+  const draw = (at) => {
+    const tests = set.enrichment[active[at]];
+    const named = (test) => (set.views.length > 1 ? `${test.view}: ${test.set}` : test.set);
+    const colour = (test) => (test.fdr < SIGNIFICANT ? COLOURS[test.direction === "up" ? 0 : 5] : UNKNOWN);
+    return figures(rowChart({
+      title: `Gene sets in ${factorName(set, active[at])}`, xLabel: "−log10 p", bars: true, labelLength: 50,
+      rows: tests.map((test) => ({ label: named(test), value: -Math.log10(test.p), colour: colour(test) })),
+      notes: tests.map((test) => `${test.direction}, ${whole(test.size)} members, FDR ${number(test.fdr, 2)}`),
+    }));
+  };
+  return section(
+    "Gene sets",
+    `Sets whose members weigh more in a factor than other features do (up), or less (down), allowing for their correlation. Grey ones have a false discovery rate over ${SIGNIFICANT}.`,
+    withMenus([{ label: "Factor", options: active.map((k) => factorName(set, k)) }], draw),
   );
 }
 
@@ -140,9 +163,9 @@ function covariateSections(set, columns) {
       return section(`Factors over ${input}`, "Posterior means at each place.", figures(active.map((k) => mapFigure(set, k, coordinates))));
     }
     const groups = columns.find((column) => column.input && column.levels.length > 1);
-    const caption = set.trends
-      ? "Points are posterior means. The line is the fitted process, with two posterior standard deviations on either side."
-      : "Points are posterior means, and the line joins them. Its band is two posterior standard deviations on either side.";
+    const hasBand = (set.trend_sds ?? set.sds ?? []).flat().some((sd) => sd > 0);
+    const caption = (set.trends ? "Points are posterior means, and the line is the fitted process." : "Points are posterior means, and the line joins them.") +
+      (hasBand ? " Its band is two posterior standard deviations on either side." : "");
     return section(`Factors along ${coordinates[0].name}`, caption + (groups ? ` There is a line for each ${groups.name}.` : ""),
                    figures(active.map((k) => curveFigure(set, k, coordinates[0], groups))));
   });
@@ -153,26 +176,33 @@ function weightsSection(set) {
   const chart = (view, k) =>
     rowChart({
       title: `${factorName(set, k)} in ${view.name}`,
-      xLabel: "Weight",
+      xLabel: view.has_shares ? "Share of the feature that the factor makes" : "Weight",
       plotWidth: 250,
       rows: view.weights[k].map(({ label, mean, sd }) => ({ label, value: mean, error: 2 * sd, colour: COLOURS[mean < 0 ? 5 : 0] })),
     });
   const menus = [{ label: "Factor", options: active.map((k) => factorName(set, k)) }];
   return section(
     "Top weights",
-    "The largest weights by size, with two posterior standard deviations on either side. Variational intervals tend to be too narrow.",
+    (set.views.some((view) => view.has_shares) ? "The features that are most specific to each factor." : "The largest weights by size.") +
+      aboutIntervals(set.views.flatMap((view) => active.flatMap((k) => view.weights[k]))),
     withMenus(menus, (at) => figures(set.views.map((view) => chart(view, active[at])))),
   );
 }
 
 function factorSections(set, isOneOfSeveral) {
   // Free factors are labelled factor1, factor2 and so on, and the number alone fits under a column.
-  if (!set.labelled) set.factors = set.factors.map((name) => name.replace(set.axis, ""));
+  const short = (name) => (set.labelled ? name : name.replace(set.axis, ""));
+  set.factors = set.factors.map(short);
+  for (const test of set.associations?.tests ?? []) test.factor = short(test.factor);
   const columns = set.annotations.filter((column) => distinct(column.values.filter(known)).length > 1).map(tidyColumn);
   const active = activeFactors(set);
-  const links = columns.map((column) => active.map((k) => association(column, set.scores[k])));
-  const sections = [varianceSection(set)];
-  if (active.length > 0) sections.push(scoresSection(set, columns, links), ...covariateSections(set, columns), weightsSection(set));
+  const isAny = active.length > 0;
+  const sections = [
+    varianceSection(set),
+    isAny && scoresSection(set, columns),
+    set.associations?.tests.length > 0 && associationsSection(set),
+    isAny && [covariateSections(set, columns), weightsSection(set), set.enrichment && enrichmentSection(set)],
+  ].flat(2).filter(Boolean);
   for (const one of isOneOfSeveral ? sections : []) one.querySelector("h2").append(` (${set.axis})`);
   return sections;
 }

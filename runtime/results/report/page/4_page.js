@@ -51,7 +51,7 @@ function traceSection(fit) {
 function modelSection(fit) {
   const settings = [...Object.entries(fit.options), ["seed", fit.seed]];
   if (fit.kl_weight !== 1) settings.push(["kl-weight", String(fit.kl_weight)]);
-  const variables = fit.variables.map((one) => [one.name, one.label, number(one.mean, 4), number(one.sd, 2) || "point estimate"]);
+  const variables = fit.variables.map((one) => [one.name, one.label, number(one.mean, 4), number(one.sd, 2) || "none"]);
   const listing = table(["Variable", "At", "Posterior mean", "SD"], variables);
   return section(
     "Model and settings",
@@ -126,12 +126,12 @@ function edgesSection({ known: given, novel, curves }) {
                rows: edges.slice(0, 15).map((edge) => ({ label: `${edge.tf} → ${edge.gene}`, value: +edge.score, error: 2 * edge.sd })) });
   const series = curves.map((one) => ({ name: `${one.name}: ${one.aupr.toFixed(3)}`, points: one.points }));
   if (curves.length > 0) series.push({ name: `Chance: ${number(curves.at(-1).chance, 2)}`, points: [0, 1].map((x) => [x, curves.at(-1).chance]), dashed: true });
-  const line = (inPrior) => (edge) => [edge.tf, edge.gene, number(+edge.score, 4), number(+edge.sd, 2), inPrior];
+  const line = (inPrior) => (edge) => [edge.tf, edge.gene, number(+edge.score, 4), number(edge.sd, 2) || "none", inPrior];
   return [
     curves.length > 0 &&
       section("Precision and recall", "Against the gold standard, with each curve's AUPR. Only the genes with no prior edge show what was learnt from expression.",
               lineChart({ title: "Precision and recall", xLabel: "Recall", yLabel: "Precision", series, xs: [0, 1], ys: [0, 1.02], height: 380 })),
-    section("Top edges", "Posterior means, with two standard deviations on either side.",
+    section("Top edges", "Posterior means." + aboutIntervals([...novel, ...given]),
             figures(chart("Not in the prior", novel), chart("In the prior", given)),
             folded("More edges", table(["TF", "Gene", "Score", "SD", "In the prior"], [...novel.map(line("no")), ...given.map(line("yes"))]))),
   ];
