@@ -230,7 +230,7 @@ TEST_CASE("factors: the table lists the active factors") {
         "  1          31.0    10.0\n"
         "  2          20.0     0.0\n"
         "  all        50.0    10.0\n"
-        "  * by a linear approximation to the likelihood's link\n"
+        "  * approximate: compare factors within this view only\n"
         "Notice: Look.\n");
 }
 
