@@ -104,7 +104,7 @@ std::vector<Outcome> Search::run_all(std::size_t count, const FitOptions& option
 void Search::run_own(const std::vector<std::size_t>& own, std::size_t most_workers,
                      const std::function<Outcome(std::size_t)>& job, std::vector<Outcome>& outcomes) {
   const char* whose = team::size() > 1 ? " on the first rank" : "";
-  const Context whole = context();
+  const Context& whole = context();
   std::size_t next = 0;
   std::set<std::size_t> running;
   const auto work = [&](int threads) {

@@ -25,7 +25,8 @@ void set(const Group& group, const std::string& name, const Value& value) {
 
 /// An empty array is left out.
 template <class Values>
-void put(const Group& group, const std::string& name, const Values& values, std::optional<Shape> shape = {}) {
+void put(const Group& group, const std::string& name, const Values& values,
+         const std::optional<Shape>& shape = {}) {
   if (!values.empty()) group.array(name, values, shape.value_or(Shape{values.size()}));
 }
 
