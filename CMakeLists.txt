@@ -22,6 +22,7 @@ find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
 find_library(LZF_LIBRARY lzf REQUIRED)
 find_library(DEFLATE_LIBRARY deflate REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_package(FastFloat REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
@@ -105,7 +106,7 @@ set_source_files_properties(runtime/engine/device/cuda.cpp runtime/engine/device
 target_compile_definitions(famc_runtime PRIVATE FAMC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(famc_runtime PRIVATE nlohmann_json::nlohmann_json)
 target_link_libraries(famc_runtime PUBLIC famc_compiler ${CMAKE_DL_LIBS} OpenMP::OpenMP_CXX HDF5::HDF5 ZLIB::ZLIB
-                                          FastFloat::fast_float ${LZF_LIBRARY} ${DEFLATE_LIBRARY})
+                                          FastFloat::fast_float ${LZF_LIBRARY} ${DEFLATE_LIBRARY} ${UTF8PROC_LIBRARY})
 
 add_executable(famc ${cli_sources})
 famc_settings(famc)

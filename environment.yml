@@ -26,6 +26,7 @@ dependencies:
   - zlib=1.3.2
   - liblzf=3.6
   - libdeflate=1.25
+  - libutf8proc=2.11.3
   - openmpi=5.0.11
   # Tests and linters
   - anndata=0.13.4

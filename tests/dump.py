@@ -25,6 +25,7 @@ class Bound:
     storage: str
     labels: list
     values: np.ndarray  # NaN where missing
+    summary: str  # of all the inputs, as the user sees it
 
     def frame(self):
         return pd.DataFrame(self.values, *self.labels)
@@ -37,7 +38,7 @@ def run(folder, model, *arguments):
     if "\n" in model:
         (folder / "model.fam").write_text(model)
         model = folder / "model.fam"
-    return subprocess.run([TOOL, model, *arguments], capture_output=True, timeout=120)
+    return subprocess.run([TOOL, model, *arguments], cwd=folder, capture_output=True, timeout=120)
 
 
 def bind(folder, model, *arguments):
@@ -49,7 +50,7 @@ def bind(folder, model, *arguments):
         name, storage, labels = ast.literal_eval(head)
         values = np.zeros([len(side) for side in labels], "float32")
         values.flat[np.array(positions.split(), int)] = np.array(entries.split(), "float32")
-        inputs[name] = Bound(storage, labels, values)
+        inputs[name] = Bound(storage, labels, values, done.stderr.decode())
     return inputs
 
 
@@ -58,7 +59,11 @@ def read(folder, source, model=MATRIX):
 
 
 def refusal(folder, source, model=MATRIX):
-    done = run(folder, model, f"y={source}")
+    return refused(folder, model, f"y={source}")
+
+
+def refused(folder, model, *arguments):
+    done = run(folder, model, *arguments)
     assert done.returncode == 2, done.stderr.decode()
     return done.stderr.decode()
 

@@ -6,7 +6,7 @@ import mudata
 import numpy as np
 import pandas as pd
 import pytest
-from dump import EDGES, GROUPS, VECTOR, assert_same, bind, read, refusal
+from dump import EDGES, GROUPS, VECTOR, assert_same, bind, read, refusal, run
 from scipy import io, sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -40,7 +40,7 @@ H5AD = [
     "formats/visium_csr.h5ad",
     "pbmc3k/pbmc3k_csc.h5ad",
 ]
-H5MU = ["mudata_0.4.1_random.h5mu", "mudata_0.4.1_axis1_random.h5mu", "multiome_early.h5mu"]
+H5MU = ["mudata_0.4.1_random.h5mu", "multiome_early.h5mu"]
 
 
 def read_table(path, **options):
@@ -155,6 +155,13 @@ def test_h5mu_makes_a_view_of_each_modality(public_data, tmp_path, name):
     for key, data in modalities.items():
         assert_same(views[f"{key}.y"], data.to_df().reindex(cells), cells, data.var_names)
         assert_same(read(tmp_path, f"{path}:{key}"), data.X, data.obs_names, data.var_names)
+
+
+def test_h5mu_of_groups_is_read_a_group_at_a_time(public_data, tmp_path):
+    path = public_data / "formats/mudata_0.4.1_axis1_random.h5mu"
+    for key, data in mudata.read_h5mu(path).mod.items():
+        assert_same(read(tmp_path, f"{path}:{key}"), data.X, data.obs_names, data.var_names)
+    assert b"axis=1" in run(tmp_path, "cellij", f"view={path}").stderr
 
 
 @pytest.mark.parametrize("name", ["10x_v1_mtx", "10x_v3_mtx", "10x_v3_citeseq_mtx"])

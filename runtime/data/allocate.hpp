@@ -11,6 +11,9 @@ namespace famc {
 /// Throws a UserError if this machine could never hold so much. Sizes come from files, which may lie.
 void require_memory(double bytes);
 
+/// The UserError for an allocation that failed while `what` was being read.
+[[noreturn]] void refuse_for_memory(const std::string& what);
+
 /// While one exists, `require_memory` on this thread also refuses what the process has no room left for, with
 /// a message that starts with `path` and ends with `advice`.
 class MemoryWatch {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 
 #include "compiler/error.hpp"
 #include "runtime/data/formats/formats.hpp"
@@ -54,27 +53,11 @@ Names column_selectors(const Source& source) {
   return selectors;
 }
 
-/// The file's row for each label, or -1. Equal lists match row by row, even if they repeat.
-std::vector<std::int64_t> match_rows(const LabelledArray& column, std::span<const std::string> labels) {
-  const Dimension& rows = column.dimensions[0];
-  const bool same = std::ranges::equal(rows.labels, labels);
-  std::unordered_map<std::string_view, std::int64_t> index;
-  for (std::int64_t row = 0; !same && !rows.numbered && row < std::ssize(rows.labels); ++row) {
-    if (!index.emplace(rows.labels[row], row).second) {
-      throw UserError(fmt::format("{}: the label {} repeats, so its rows cannot be matched to the fit's",
-                                  column.path, in_quotes(rows.labels[row])));
-    }
-  }
-  std::vector<std::int64_t> places(labels.size());
-  for (std::int64_t at = 0; at < std::ssize(labels); ++at) {
-    const auto found = index.find(labels[at]);
-    places[at] = same ? at : found == index.end() ? -1 : found->second;
-  }
-  if (std::ranges::max(places) < 0) {
-    throw UserError(fmt::format("{}: none of its rows is in the fit\n  the file has {}\n  the fit has {}",
-                                column.path, some_of(rows.labels), some_of(labels)));
-  }
-  return places;
+/// The file's row for each label, or -1.
+std::vector<std::int32_t> find_rows(const LabelledArray& column, LabelList labels) {
+  const LabelMatch match = match_rows(column, labels, "the fit");
+  if (!match.note.empty()) notify(fmt::format("note: {}: {}", column.path, match.note));
+  return match.places;
 }
 
 /// Text becomes numbers if all of it can.
@@ -152,15 +135,15 @@ std::size_t add_annotations(const std::string& source, std::span<const std::stri
   const Source parts = parse_source(source);
   const Names selectors = column_selectors(parts);
   if (selectors.empty()) throw UserError(parts.path + ": there are no columns beside the labels");
-  std::vector<std::int64_t> places;
+  std::vector<std::int32_t> places;
   for (const std::string& selector : selectors) {
     const LabelledArray column =
         read_array(parts.path + ":" + selector, {.axes = {"sample"}, .labels = true});
-    if (places.empty()) places = match_rows(column, labels);
+    if (places.empty()) places = find_rows(column, labels);
     Annotation annotation{.name = is_hdf5(parts.path) ? selector.substr(selector.rfind('/') + 1) : selector};
     if (is_digits(annotation.name)) annotation.name.insert(0, "column ");
     TextColumn kept;
-    for (const std::int64_t row : places) {
+    for (const std::int32_t row : places) {
       const bool known = row >= 0 && column.codes[row] >= 0;
       if (known) kept.add(column.dimensions[1].labels[column.codes[row]]);
       annotation.values.push_back(known ? static_cast<float>(kept.codes.back()) : NAN);

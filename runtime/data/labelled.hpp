@@ -21,8 +21,14 @@ struct Dimension {
   std::string item;    ///< what one position is called, as in "row"
   std::string origin;  ///< where the file keeps them, as in "rows"
   std::vector<std::string> labels;
-  std::vector<std::int64_t> lines;  ///< of each position, where it is a line of text
-  bool numbered = false;            ///< the file has no labels, so they are 1, 2, 3, ...
+  std::vector<std::int64_t> lines;       ///< of each position, where it is a line of text
+  bool numbered = false;                 ///< the file has no labels, so they are 1, 2, 3, ...
+  bool is_picked = false;                ///< the user named each of them
+  std::string title;                     ///< what the file calls the labels, as a table's corner cell does
+  std::vector<std::string> row_numbers;  ///< that stand before the labels, as pandas and R write them
+  /// Of columns: for each, the categories that its entries are positions among, or none if they are numbers.
+  /// Empty if all are numbers.
+  std::vector<std::vector<std::string>> levels;
 };
 
 struct StoredMatrix;
@@ -37,8 +43,10 @@ struct LabelledArray {
   /// Of a label column: for each position on the first dimension, its position on the second.
   std::vector<std::int32_t> codes;
   std::shared_ptr<const StoredMatrix> unread;
-  bool reversed = false;    ///< the second dimension is the one to take as the first axis
-  std::string orientation;  ///< why that is settled; empty if labels may yet overturn it
+  bool reversed = false;          ///< the second dimension is the one to take as the first axis
+  std::string orientation;        ///< why that is settled; empty if labels may yet overturn it
+  bool lacks_only_zeros = false;  ///< it lists the ones, so a label that it lacks is not missing
+  bool is_group = false;          ///< the other parts of its file hold other samples, not other features
   std::vector<std::string> notes;
 };
 

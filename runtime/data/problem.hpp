@@ -26,7 +26,11 @@ struct Inputs {
   std::map<std::string, LabelledArray> arrays;  ///< by source: those that are in memory
   std::vector<std::string> transposes;          ///< NAME, or `NAME=no`
   std::vector<std::string> drop_incomplete;     ///< axes
-  bool may_stream = true;                       ///< large matrices may stay on disk, as `Array::streamed`
+  /// AXIS and a source: only the labels for which that column is true. It may be among the `arrays`.
+  Settings keep;
+  Settings most_variable;  ///< AXIS and how many of its labels to keep
+  Settings labels;         ///< AXIS and a source, as for `keep`: the column holds other names for its labels
+  bool may_stream = true;  ///< large matrices may stay on disk, as `Array::streamed`
 };
 
 /// How one axis of an input met the model's axis.
@@ -59,6 +63,8 @@ struct Problem {
   Dataset data;
   std::vector<InputReport> inputs;
   double read_seconds = 0;
+  /// By the name of an axis that `Inputs::labels` renamed: what the files call each of its labels.
+  std::map<std::string, std::vector<std::string>> former_labels;
 };
 
 /// What has been read, for binding the same files to several models.

@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <filesystem>
 #include <new>
+#include <numeric>
 #include <ranges>
+#include <unordered_map>
 
 #include "compiler/error.hpp"
+#include "runtime/data/allocate.hpp"
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/fields.hpp"
@@ -29,15 +32,40 @@ LabelledArray read_hdf5(const ReadRequest& request) {
   return read_tenx_hdf5(root, request);
 }
 
+bool is_matrix_market(const LineReader& lines) {
+  return lower_case(lines.block()[0].text).starts_with("%%matrixmarket");
+}
+
+bool is_gmt(const std::string& path) {
+  return lower_case(path).ends_with(".gmt") || lower_case(path).ends_with(".gmt.gz");
+}
+
+Views list_modalities(const Source& source) {
+  const Hdf5Node root = Hdf5Node::open(source.path);
+  const std::vector<std::string> names = modalities_of(root);
+  const std::string first = source.selector.substr(0, source.selector.find('/'));
+  if (first == "mod" || std::ranges::count(names, first) > 0) return {};
+  if (names.size() > 1 && modalities_are_groups(root)) {
+    throw UserError(fmt::format(
+        "{}: it was made with axis=1, so {} are groups of samples and not views\n"
+        "  join them with anndata.concat(mdata.mod, label='group'), and bind the h5ad and its obs/group",
+        source.path, some_of(names)));
+  }
+  Views views{.are_modalities = true};
+  for (const std::string& name : names) {
+    views.sources.emplace_back(name, fmt::format("{}:{}{}{}", source.path, name,
+                                                 source.selector.empty() ? "" : "/", source.selector));
+  }
+  return views;
+}
+
 LabelledArray read_any_format(const ReadRequest& request) {
   if (std::filesystem::is_directory(request.path)) return read_tenx_folder(request);
   if (is_hdf5(request.path)) return read_hdf5(request);
   LineReader lines(request.path, request.progress);
   if (lines.block().empty()) throw UserError(request.path + ": the file is empty");
-  if (lower_case(lines.block()[0].text).starts_with("%%matrixmarket"))
-    return read_matrix_market(lines, request);
-  const std::string name = lower_case(request.path);
-  if (name.ends_with(".gmt") || name.ends_with(".gmt.gz")) return read_gmt(lines, request);
+  if (is_matrix_market(lines)) return read_matrix_market(lines, request);
+  if (is_gmt(request.path)) return read_gmt(lines, request);
   return read_table(lines, request);
 }
 
@@ -113,7 +141,7 @@ LabelledArray read_array(const std::string& source, const Wanted& wanted) {
   try {
     array = read_any_format({.path = path, .selector = selector, .wanted = wanted, .progress = &meter});
   } catch (const std::bad_alloc&) {
-    throw UserError(path + ": there is not enough memory to read this file");
+    refuse_for_memory(path);
   } catch (const std::filesystem::filesystem_error& error) {
     throw UserError(fmt::format("{}: {}", path, error.code().message()));
   }
@@ -130,12 +158,56 @@ LabelledArray as_wanted(LabelledArray array, const Wanted& wanted) {
   } else if (array.codes.empty()) {
     throw UserError(array.path +
                     ": this is a matrix, but a column of labels is needed\n  pick one, as in PATH:obs/batch");
+  } else if (wanted.merges_labels) {
+    merge_spellings(array.dimensions[1].labels, array.codes, array.notes, wanted.known);
   }
   return array;
 }
 
-std::vector<std::string> list_modalities(const Source& source) {
-  return is_hdf5(source.path) ? modalities_of(Hdf5Node::open(source.path)) : std::vector<std::string>{};
+LabelMatch match_rows(const LabelledArray& column, LabelList labels, const std::string& owner) {
+  const Dimension& rows = column.dimensions[0];
+  if (std::ranges::equal(rows.labels, labels) || std::ranges::equal(rows.row_numbers, labels)) {
+    LabelMatch match{.places = std::vector<std::int32_t>(labels.size()), .count = std::ssize(labels)};
+    std::iota(match.places.begin(), match.places.end(), 0);
+    return match;
+  }
+  LabelList own = rows.numbered ? LabelList() : rows.labels;
+  LabelMatch match = match_labels(labels, own);
+  if (LabelMatch other = match_labels(labels, rows.row_numbers); other.count > match.count) {
+    match = std::move(other);
+    own = rows.row_numbers;
+  }
+  if (too_few_match(match.count, labels.size(), rows.labels.size())) {
+    throw UserError(fmt::format(
+        "{}: {} in {}\n  the file has {}\n  {} has {}", column.path,
+        match.count == 0 ? "none of its rows is" : fmt::format("only {} of its rows are", match.count), owner,
+        some_of(rows.labels), owner, some_of(labels)));
+  }
+  if (!match.repeated) return match;
+  std::unordered_map<std::string_view, int> uses;
+  for (const std::string& label : own) ++uses[label];
+  for (const std::int32_t row : match.places) {
+    if (row < 0 || uses[own[row]] == 1) continue;
+    throw UserError(fmt::format("{}: the label {} repeats, so its rows cannot be matched to those of {}",
+                                column.path, in_quotes(own[row]), owner));
+  }
+  return match;
+}
+
+Views list_views(const Source& source) {
+  if (is_hdf5(source.path)) return list_modalities(source);
+  // A pipe can be read only once.
+  if (!std::filesystem::is_regular_file(source.path)) return {};
+  LineReader lines(source.path, nullptr, 1U << 16U);
+  if (lines.block().empty() || is_matrix_market(lines) || is_gmt(source.path)) return {};
+  const LongViews found = find_long_views(lines, source.selector);
+  Views views;
+  for (const std::string& view : found.views) {
+    views.sources.emplace_back(view, fmt::format("{}:{}{}view={}", source.path, source.selector,
+                                                 source.selector.empty() ? "" : ",", view));
+  }
+  if (!found.group_selector.empty()) views.groups = source.path + ":" + found.group_selector;
+  return views;
 }
 
 bool picks_columns(const Source& source) {

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <numeric>
-#include <unordered_map>
-#include <unordered_set>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/system/wording.hpp"
@@ -23,6 +21,7 @@ struct Claim {
 
   const Dimension& dimension() const { return bound->array.dimensions[index]; }
   Places& places() const { return bound->places[index]; }
+  const std::vector<std::size_t>& aside() const { return bound->aside[index]; }
   Strength strength() const {
     if (bound->is_label_column() && index == 1) return Strength::LabelValues;
     return bound->is_observed() ? Strength::Observed : Strength::Other;
@@ -58,70 +57,96 @@ void refuse_if_repeated(const Claim& claim, const Claim& other, const std::strin
                   where_is(claim.dimension(), second - labels.begin()), axis, other.title()));
 }
 
-[[noreturn]] void refuse_no_overlap(const Claim& claim, const Claim& other, const std::string& axis) {
-  const auto shares_a_label = [](const Dimension& a, const Dimension& b, auto spelling) {
-    std::unordered_set<std::string> known;
-    for (const std::string& label : a.labels) known.insert(spelling(label));
-    return std::ranges::any_of(b.labels,
-                               [&](const std::string& label) { return known.contains(spelling(label)); });
-  };
-  std::string hint = "inputs are matched by label, so both must use the same kind of name";
-  if (shares_a_label(claim.dimension(), other.dimension(), lower_case))
-    hint = "some differ only in letter case";
+bool have_much_in_common(const Dimension& a, const Dimension& b) {
+  return !too_few_match(match_labels(a.labels, b.labels).count, a.labels.size(), b.labels.size());
+}
+
+[[noreturn]] void refuse_no_overlap(const Claim& claim, const Claim& other, std::int64_t shared,
+                                    const std::string& axis) {
+  std::string hint = "inputs are matched by label, so both must use the same kind of name; " +
+                     option("labels", axis + "=PATH:COLUMN") + " can give others";
+  if (shared > 0) {
+    hint += claim.bound->is_observed() ? "\n  if the views really share so few, save them as one h5mu"
+                                       : "\n  if so few really are shared, leave the rest out of the file";
+  }
   if (claim.bound->is_matrix() && other.bound->is_matrix() &&
-      shares_a_label(claim.bound->array.dimensions[1 - claim.index],
-                     other.bound->array.dimensions[1 - other.index], std::identity{})) {
+      have_much_in_common(claim.bound->array.dimensions[1 - claim.index],
+                          other.bound->array.dimensions[1 - other.index])) {
     hint += fmt::format("\n  if both files are the other way round, add {} {}",
                         option("transpose", other.bound->name), option("transpose", claim.bound->name));
   }
   for (const auto& [turned, still] : {std::pair(other, claim), std::pair(claim, other)}) {
     if (!turned.bound->is_matrix()) continue;
     const Dimension& across = turned.bound->array.dimensions[1 - turned.index];
-    if (across.numbered || !shares_a_label(across, still.dimension(), std::identity{})) continue;
+    if (across.numbered || !have_much_in_common(across, still.dimension())) continue;
     hint = fmt::format(
         "the {} of {} do match: {} {}", across.origin, turned.bound->name,
         turned.bound->array.orientation == option("transpose", turned.bound->name) ? "leave out" : "add",
         option("transpose", turned.bound->name));
   }
-  throw UserError(fmt::format("no label of '{}' is common to {} and {}\n  {} are {}\n  {} are {}\n  {}", axis,
-                              other.bound->name, claim.bound->name, other.title(),
+  throw UserError(fmt::format("{} of '{}' {} common to {} and {}\n  {} are {}\n  {} are {}\n  {}",
+                              shared == 0 ? "no label" : "only " + counted(shared, "label"), axis,
+                              shared > 1 ? "are" : "is", other.bound->name, claim.bound->name, other.title(),
                               some_of(other.dimension().labels), claim.title(),
                               some_of(claim.dimension().labels), hint));
 }
 
-/// Labels that no other input shares are nearly always names of another kind, not new samples.
+/// Labels that other inputs hardly share are nearly always names of another kind, not new samples.
 void check_overlap(const std::vector<Claim>& claims, std::size_t size, const std::string& axis) {
   const Strength strongest = claims[0].strength();
   std::vector<int> definers(size);
   for (const Claim& claim : claims) {
     if (claim.strength() != strongest) continue;
-    for (const std::int32_t place : claim.places()) ++definers[place];
+    for (const std::int32_t place : claim.places()) {
+      if (place >= 0) ++definers[place];
+    }
   }
   for (const Claim& claim : claims) {
     const bool defines = claim.strength() == strongest;
     const auto is_shared = [&](std::int32_t place) {
       return place >= 0 && (!defines || definers[place] > 1);
     };
-    if (claim.bound->source.empty() || std::ranges::any_of(claim.places(), is_shared)) continue;
+    const std::int64_t shared = std::ranges::count_if(claim.places(), is_shared);
+    const std::size_t own = claim.places().size() - claim.aside().size();
+    if (claim.bound->source.empty() || !too_few_match(shared, own, defines ? size - own + shared : size))
+      continue;
     if (defines && strongest == Strength::LabelValues) continue;
     const auto other = std::ranges::find_if(claims, [&](const Claim& candidate) {
       return candidate.strength() == strongest && candidate.bound != claim.bound &&
-             !candidate.bound->source.empty() && !(defines && in_one_file(claim, candidate));
+             !candidate.bound->source.empty() &&
+             (!defines || claim.bound->array.is_group || !in_one_file(claim, candidate));
     });
-    if (other != claims.end()) refuse_no_overlap(claim, *other, axis);
+    if (other != claims.end()) refuse_no_overlap(claim, *other, shared, axis);
   }
+}
+
+/// The claim's places among the labels so far, each of which came from its owner.
+Places find_places(const Claim& claim, const std::vector<std::string>& labels,
+                   const std::vector<const Claim*>& owners, const std::string& axis) {
+  const std::vector<std::string>& own = claim.dimension().labels;
+  LabelMatch match = match_labels(own, labels);
+  if (match.repeated) {
+    const std::int32_t place = match.places[*match.repeated];
+    refuse_if_repeated(*owners[place], claim, labels[place], axis);
+    refuse_if_repeated(claim, *owners[place], own[*match.repeated], axis);
+  }
+  std::vector<std::string>& notes = claim.bound->array.notes;
+  if (!match.note.empty()) notes.push_back(fmt::format("of '{}', {}", axis, match.note));
+  if (match.ambiguous.empty()) return std::move(match.places);
+  const std::string fault = fmt::format("could be other spellings of labels of '{}', but not one to one: {}",
+                                        axis, some_of(match.ambiguous));
+  // Each would become a sample of its own.
+  if (claim.strength() == owners[0]->strength()) {
+    throw UserError(fmt::format("some of {} {}", claim.title(), fault), "spell them alike in all the files");
+  }
+  notes.push_back("dropped some that " + fault);
+  return std::move(match.places);
 }
 
 std::vector<std::string> align_axis(std::vector<Claim> claims, const std::string& axis) {
   std::ranges::stable_sort(claims, {}, &Claim::strength);
-  struct Entry {
-    std::int32_t place;
-    const Claim* owner;
-    const Claim* last_user;
-    bool repeated = false;
-  };
   std::vector<std::string> labels;
-  std::unordered_map<std::string_view, Entry> index;
+  std::vector<const Claim*> owners;
   for (auto claim = claims.begin(); claim != claims.end(); ++claim) {
     const Dimension& dimension = claim->dimension();
     const auto twin = std::find_if(claims.begin(), claim,
@@ -138,29 +163,15 @@ std::vector<std::string> align_axis(std::vector<Claim> claims, const std::string
                       "  inputs are matched by label, never by position: add labels to the file",
                       bare.title(), axis, other.title()));
     }
-    if (claims.size() == 1) {
-      claim->places().resize(dimension.labels.size());
-      std::iota(claim->places().begin(), claim->places().end(), 0);
-      return dimension.labels;
-    }
-    const bool defines = claim->strength() == claims[0].strength();
-    for (const std::string& label : dimension.labels) {
-      const auto next = static_cast<std::int32_t>(labels.size());
-      const auto found = index.find(label);
-      if (found == index.end() || found->second.owner == &*claim) {
-        claim->places().push_back(defines ? next : -1);
-        if (!defines) continue;
-        labels.push_back(label);
-        const auto [entry, is_new] =
-            index.try_emplace(label, Entry{.place = next, .owner = &*claim, .last_user = &*claim});
-        entry->second.repeated = !is_new;
-        continue;
-      }
-      Entry& entry = found->second;
-      if (entry.repeated) refuse_if_repeated(*entry.owner, *claim, label, axis);
-      if (entry.last_user == &*claim) refuse_if_repeated(*claim, *entry.owner, label, axis);
-      entry.last_user = &*claim;
-      claim->places().push_back(entry.place);
+    Places& places = claim->places() = find_places(*claim, labels, owners, axis);
+    for (const std::size_t position : claim->aside()) places[position] = -1;
+    if (claim->strength() != claims[0].strength()) continue;
+    if (labels.empty()) labels.reserve(places.size());
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (places[i] >= 0 || std::ranges::binary_search(claim->aside(), i)) continue;
+      places[i] = static_cast<std::int32_t>(labels.size());
+      labels.push_back(dimension.labels[i]);
+      owners.push_back(&*claim);
     }
   }
   check_overlap(claims, labels.size(), axis);
@@ -181,12 +192,21 @@ std::vector<std::string> labels_without_data(std::vector<BoundInput>& inputs, co
   if (info.size > 0) return invent_labels(info.name, info.size);
   const auto defaulted =
       std::ranges::find_if(inputs, [&](const BoundInput& b) { return std::ranges::count(b.axes, axis) > 0; });
+  const auto is_axis = [&](Axis other) { return graph.original(other) == axis; };
   if (defaulted != inputs.end()) {
+    // A stand-in does no harm among covariates, but it cannot be what the samples are explained by.
+    const auto scores = std::ranges::find_if(model.variables, [&](const Variable& variable) {
+      return std::ranges::any_of(variable.axes, is_axis) && axis != sample_axis(model) &&
+             runs_along(graph, variable.axes, sample_axis(model));
+    });
+    if (scores != model.variables.end()) {
+      throw UserError(fmt::format("the model fits '{}' for each '{}', but no file names any\n  add {}",
+                                  scores->name, info.name, option("data", defaulted->name + "=PATH")));
+    }
     defaulted->array.notes.push_back(
         fmt::format("no file has labels for '{}', so it has the length 1", info.name));
     return invent_labels(info.name, 1);
   }
-  const auto is_axis = [&](Axis other) { return graph.original(other) == axis; };
   for (const Variable& variable : model.variables) {
     if (std::ranges::none_of(variable.axes, is_axis)) continue;
     throw UserError(

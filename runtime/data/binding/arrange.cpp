@@ -68,7 +68,7 @@ SparseRows place_sparse(SparseRows matrix, const std::vector<Places>& places, co
 /// A label is present if the file has it and not all of its entries there are missing.
 Missing find_missing(const BoundInput& bound, const Sizes& sizes, bool has_nan) {
   // A default fills what observed data do not list, but their NAs stay missing.
-  const bool lacking_is_missing = !bound.input->fallback;
+  const bool lacking_is_missing = !bound.fallback();
   const std::size_t rank = sizes.size();
   Sizes known = sizes;
   std::vector<std::vector<std::int64_t>> gaps;
@@ -139,7 +139,7 @@ Array arrange(BoundInput& bound, const AxisLabels& labels) {
 
 Array arrange_entries(BoundInput& bound, const Sizes& sizes) {
   Array array;
-  const auto fallback = static_cast<float>(bound.input->fallback.value_or(0));
+  const auto fallback = static_cast<float>(bound.fallback().value_or(0));
   LabelledArray& file = bound.array;
 
   const bool has_nan = count_values(stored_values(file), is_nan) > 0;

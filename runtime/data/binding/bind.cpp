@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <new>
 
 #include "compiler/error.hpp"
 #include "runtime/data/allocate.hpp"
@@ -18,14 +19,10 @@
 namespace famc {
 namespace {
 
-/// Inside `each`, the axis `drugs.feature` is just `feature`.
-std::string short_name(const Graph& graph, Axis axis) {
-  const std::string& name = graph.axes[axis].name;
-  return name.substr(name.rfind('.') + 1);
-}
-
 Wanted wanted_by(const Input& input, const Graph& graph) {
-  Wanted wanted{.labels = input.label_axis != no_axis};
+  Wanted wanted{.labels = input.label_axis != no_axis,
+                .observed = static_cast<bool>(input.seen),
+                .counts = input.support == Support::Count};
   for (const Axis axis : input.axes) wanted.axes.push_back(short_name(graph, axis));
   if (input.fallback) wanted.absent = static_cast<float>(*input.fallback);
   return wanted;
@@ -45,8 +42,9 @@ void refuse_unbound(const Model& model, const std::vector<Binding>& bindings) {
 
 LabelledArray read_once(const std::string& source, const Wanted& wanted, ReadCache* cache) {
   if (cache == nullptr) return read_array(source, wanted);
-  const std::string key = fmt::format("{} {} {} {}\n{}", wanted.axes, wanted.labels, wanted.absent,
-                                      wanted.may_stay_unread, source);
+  const std::string key =
+      fmt::format("{} {} {} {} {} {} {}\n{}", wanted.axes, wanted.labels, wanted.absent,
+                  wanted.may_stay_unread, wanted.observed, wanted.counts, wanted.may_have_levels, source);
   if (!cache->contains(key)) {
     LabelledArray array = read_array(source, wanted);
     // A problem that rearranges the entries has a copy of its own.
@@ -65,7 +63,7 @@ const char* advice_on_memory(const Wanted& wanted) {
 }
 
 BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph, const Inputs& options,
-                      ReadCache* cache) {
+                      ReadCache* cache, const std::vector<LabelList>& known = {}) {
   BoundInput bound{.input = &input, .name = input.name};
   for (const Axis axis : input.axes) bound.axes.push_back(graph.original(axis));
   if (bound.is_label_column()) bound.axes.push_back(graph.original(input.label_axis));
@@ -81,6 +79,7 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
     }
     Wanted wanted = wanted_by(input, graph);
     wanted.may_stay_unread = options.may_stream && bound.is_matrix();
+    wanted.known = known;
     const MemoryWatch watch(bound.source, advice_on_memory(wanted));
     const auto given = options.arrays.find(bound.source);
     bound.array = given != options.arrays.end() ? as_wanted(given->second, wanted)
@@ -92,6 +91,31 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
   }
 
   return bound;
+}
+
+/// In the order of the bindings, which is the order of first appearance of the labels. The observed are read
+/// first, since their labels help to read the rest.
+std::vector<BoundInput> read_inputs(const Model& model, const std::vector<Binding>& bindings,
+                                    const Inputs& options, ReadCache* cache) {
+  std::vector<BoundInput> inputs(bindings.size());
+  std::vector<LabelList> known;
+  for (const bool observed : {true, false}) {
+    for (std::size_t i = 0; i < bindings.size(); ++i) {
+      const auto input = std::ranges::find(model.inputs, bindings[i].input, &Input::name);
+      if (input == model.inputs.end())
+        throw UserError(option("data", bindings[i].name) + ": the model has no data of that name");
+      if (!input->used || static_cast<bool>(input->seen) != observed) continue;
+      inputs[i] = read_input(*input, &bindings[i], *model.graph, options, cache, known);
+      if (!observed) continue;
+      for (const Dimension& dimension : inputs[i].array.dimensions) known.emplace_back(dimension.labels);
+    }
+  }
+  std::erase_if(inputs, [](const BoundInput& bound) { return bound.input == nullptr; });
+  for (const Input& input : model.inputs) {
+    if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
+    inputs.push_back(read_input(input, nullptr, *model.graph, options, cache));
+  }
+  return inputs;
 }
 
 std::vector<Axis> find_axes(const Model& model, const std::vector<std::string>& names) {
@@ -121,6 +145,22 @@ void check_declared_sizes(const Model& model, const AxisLabels& labels) {
                                 info.name, info.size, counted(std::ssize(labels[axis]), "label"),
                                 some_of(labels[axis]),
                                 option("set", fmt::format("{}={}", info.name, labels[axis].size()))));
+  }
+}
+
+/// Names the features that a file has, but without a single value.
+void note_empty_features(const BoundInput& bound, const Missing& missing, const AxisLabels& labels,
+                         const Graph& graph, InputReport& report) {
+  for (std::size_t side = 1; side < missing.present.size(); ++side) {
+    std::vector<std::string> empty;
+    for (const std::int32_t place : bound.places[side]) {
+      if (place >= 0 && !missing.present[side].empty() && missing.present[side][place] == 0)
+        empty.push_back(labels[bound.axes[side]][place]);
+    }
+    if (empty.empty()) continue;
+    report.notes.push_back(fmt::format("{} of '{}' with no value at all: {}",
+                                       counted(std::ssize(empty), "label"), graph.axes[bound.axes[side]].name,
+                                       some_of(empty, 8)));
   }
 }
 
@@ -155,6 +195,7 @@ InputReport report_on(const BoundInput& bound, const Array& array, const AxisLab
                                   : count_values(array.dense, [](float x) { return x != 0; });
   if (array.streamed) report.non_zeros = array.streamed->non_zeros;
   if (bound.is_label_column()) report.non_zeros = report.entries;
+  note_empty_features(bound, array.missing, labels, graph, report);
   return report;
 }
 
@@ -194,34 +235,18 @@ void drop_unknown_labels(std::vector<BoundInput>& inputs, AxisLabels& labels, co
 }  // namespace
 
 void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inputs& options,
-               ReadCache* cache, const AxisLabels& known) {
+               ReadCache* cache, const AxisLabels& known) try {
   Model& model = problem.model;
   refuse_unbound(model, bindings);
   const std::vector<Axis> droppable = find_axes(model, options.drop_incomplete);
 
-  // In the order of the command line, which is the order of first appearance of the labels.
-  std::vector<BoundInput> inputs;
-  std::vector<InputReport> unused;
-  for (const Binding& binding : bindings) {
-    const auto input = std::ranges::find(model.inputs, binding.input, &Input::name);
-    if (input == model.inputs.end())
-      throw UserError(option("data", binding.name) + ": the model has no data of that name");
-    if (input->used) {
-      inputs.push_back(read_input(*input, &binding, *model.graph, options, cache));
-    } else {
-      unused.push_back({.name = input->name,
-                        .source = binding.source,
-                        .notes = {"not read, as the model does not use it"}});
-    }
-  }
-  for (const Input& input : model.inputs) {
-    if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
-    inputs.push_back(read_input(input, nullptr, *model.graph, options, cache));
-  }
+  std::vector<BoundInput> inputs = read_inputs(model, bindings, options, cache);
   hold_unstreamable(inputs, model);
 
   const std::deque<Input> stand_ins = claim_known_labels(inputs, *model.graph, known);
-  orient(inputs);
+  choose_row_labels(inputs);
+  orient(inputs, *model.graph);
+  set_aside(inputs, *model.graph);
   AxisLabels labels = align(inputs, model);
   drop_unknown_labels(inputs, labels, known);
   choose_streams(inputs, model, labels);
@@ -235,6 +260,7 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inp
     if (bound.array.unread) {
       array = stream(bound, labels);
     } else {
+      const MemoryWatch watch(bound.title(), "it is held twice while it is aligned with the other inputs");
       check_entries(bound);
       array = arrange(bound, labels);
     }
@@ -242,12 +268,19 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inp
     const InputReport& report = problem.inputs.emplace_back(report_on(bound, array, labels, *model.graph));
     if (report.missing == report.entries) throw UserError(bound.title() + ": every entry is missing");
   }
-  problem.inputs.insert(problem.inputs.end(), unused.begin(), unused.end());
+  for (const Binding& binding : bindings) {
+    if (std::ranges::find(model.inputs, binding.input, &Input::name)->used) continue;
+    problem.inputs.push_back({.name = binding.input,
+                              .source = binding.source,
+                              .notes = {"not read, as the model does not use it"}});
+  }
   for (Axis axis = 0; axis < model.axis_count; ++axis) {
     if (const Axis original = model.graph->original(axis); original != axis) labels[axis] = labels[original];
   }
   problem.data.labels = std::move(labels);
   set_axis_sizes(model, problem.data);
+} catch (const std::bad_alloc&) {
+  refuse_for_memory("the data");
 }
 
 }  // namespace famc

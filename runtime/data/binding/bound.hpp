@@ -9,6 +9,7 @@
 #include "compiler/model/model.hpp"
 #include "runtime/data/dataset.hpp"
 #include "runtime/data/labelled.hpp"
+#include "runtime/data/labels/match.hpp"
 #include "runtime/data/progress.hpp"
 
 namespace famc {
@@ -27,20 +28,35 @@ struct BoundInput {
   LabelledArray array;
   std::vector<Axis> axes;      ///< as declared, then the label axis; a copy stands for its original
   std::vector<Places> places;  ///< for each of `axes`, once aligned
+  std::vector<std::vector<std::size_t>> aside;  ///< for each of `axes`, the positions that hold no data
 
   bool is_observed() const { return static_cast<bool>(input->seen); }
   bool is_label_column() const { return input->label_axis != no_axis; }
   bool is_matrix() const { return input->axes.size() == 2; }
   bool must_be_complete() const { return !is_observed() && !input->fallback; }
+  /// The value of what the file does not list, unless that is missing.
+  std::optional<double> fallback() const { return array.lacks_only_zeros ? 0 : input->fallback; }
   /// As in `drugs (drugs.csv)`, for messages.
   std::string title() const { return source.empty() ? name : name + " (" + source + ")"; }
 };
 
+/// Inside `each`, the axis `drugs.feature` is just `feature`.
+inline std::string short_name(const Graph& graph, Axis axis) {
+  const std::string& name = graph.axes[axis].name;
+  return name.substr(name.rfind('.') + 1);
+}
+
 /// Reads the matrices that are still `unread` and that could not be streamed.
 void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model);
 
+/// Rows that have both numbers and labels go by their labels, unless other inputs know only the numbers.
+void choose_row_labels(std::vector<BoundInput>& inputs);
+
 /// Decides which side of each matrix is its first axis, says why, and transposes it to match.
-void orient(std::vector<BoundInput>& inputs);
+void orient(std::vector<BoundInput>& inputs, const Graph& graph);
+
+/// Finds the identifiers, annotations and counters among each matrix's rows and columns.
+void set_aside(std::vector<BoundInput>& inputs, const Graph& graph);
 
 /// Finds each axis's labels and each input's places on them.
 AxisLabels align(std::vector<BoundInput>& inputs, const Model& model);

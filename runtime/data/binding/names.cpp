@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/error.hpp"
+#include "compiler/syntax/diagnostics.hpp"
 #include "runtime/data/read.hpp"
 #include "runtime/system/wording.hpp"
 
@@ -36,11 +37,12 @@ class Resolver {
     if (blocks.empty()) refuse(name, "");
     const auto named = std::ranges::find(blocks, head, &Outline::Block::name);
     if (named != blocks.end() && tail.empty()) {
-      add_modalities(*named, source);
+      add_views(*named, head, source);
     } else if (named != blocks.end() && !has(named->data, tail)) {
-      add_instance(*named, tail, source);
+      add_views(*named, tail, source);
     } else if (blocks.size() == 1 && (dot == std::string::npos || tail == blocks[0].observed)) {
-      add_instance(blocks[0], head, source);
+      if (tail.empty()) refuse_slip(blocks[0], head);
+      add_views(blocks[0], head, source);
     } else if (dot == std::string::npos) {
       refuse(name, fmt::format("to make it an instance, say of which block, as in {}",
                                option("data", blocks[0].name + "." + name + "=...")));
@@ -67,6 +69,14 @@ class Resolver {
     refuse(name,
            fmt::format("no matrix is bound to {}; the instances are {}, and their names cannot hold a dot",
                        in_quotes(instance), some_of(known, 20)));
+  }
+
+  /// A long table's column `group` is the model's data of that name, unless they are bound otherwise.
+  void bind_groups() {
+    if (!groups_.empty() && has(outline_->data, "group") &&
+        std::ranges::count(result_.bindings, "group", &Binding::input) == 0) {
+      add("group", "group", groups_);
+    }
   }
 
   void transpose(const std::string& word) {
@@ -120,26 +130,39 @@ class Resolver {
     result_.instances[block.name].push_back(name);
   }
 
-  /// The block's own name makes an instance of each modality; for any other file it is a name like another.
-  void add_modalities(const Outline::Block& block, const std::string& text) {
-    if (inputs_->arrays.contains(text)) return add_instance(block, block.name, text);
-    const Source source = parse_source(text);
-    const Names modalities = list_modalities(source);
-    const std::string first = source.selector.substr(0, source.selector.find('/'));
-    if (modalities.empty() || first == "mod" || has(modalities, first)) {
-      add_instance(block, block.name, text);
-      return;
+  /// A file of several views makes an instance of each: a long table always, and an h5mu under the block's
+  /// own name. For any other file that is a name like another.
+  void add_views(const Outline::Block& block, const std::string& name, const std::string& source) {
+    if (source.empty() || inputs_->arrays.contains(source)) return add_instance(block, name, source);
+    const Views views = list_views(parse_source(source));
+    if (!views.groups.empty()) groups_ = views.groups;
+    if (name == block.name ? views.sources.empty() : views.are_modalities || views.sources.size() < 2)
+      return add_instance(block, name, source);
+    for (const auto& [view, part] : views.sources) add_instance(block, view, part);
+  }
+
+  /// Any new name makes an instance, so one that was meant for other data would be fitted as a view.
+  void refuse_slip(const Outline::Block& block, const std::string& name) const {
+    const std::string word = lower_case(name);
+    std::string hint;
+    if (has(block.data, word) && word != block.observed) {
+      hint = fmt::format("to bind it for one {}, write {}", block.name,
+                         option("data", "NAME." + word + "=PATH"));
+    } else if (name.find_first_of("0123456789") == std::string::npos) {
+      hint = language::suggestion(name, outline_->data);
     }
-    for (const std::string& modality : modalities) {
-      add_instance(block, modality,
-                   fmt::format("{}:{}{}{}", source.path, modality, source.selector.empty() ? "" : "/",
-                               source.selector));
-    }
+    const Names usual = {"covariate", "covariates", "covars",   "group",    "groups",
+                         "network",   "prior",      "sets",     "genesets", "gene_sets",
+                         "batch",     "design",     "metadata", "position", "positions"};
+    if (hint.empty() && !has(usual, word) && language::suggestion(name, {"covariates"}).empty()) return;
+    refuse(name, fmt::format("{}{}if it really is a {}, write {}", hint, hint.empty() ? "" : "\n  ",
+                             block.name, option("data", block.name + "." + name + "=PATH")));
   }
 
   const Outline* outline_;
   const Inputs* inputs_;
   ResolvedNames result_;
+  std::string groups_;
 };
 
 }  // namespace
@@ -151,6 +174,7 @@ ResolvedNames resolve_names(const Outline& outline, const Inputs& options) {
     if (!resolver.bind_first(name, source)) members.emplace_back(name, source);
   }
   for (const auto& [name, source] : members) resolver.bind_member(name, source);
+  resolver.bind_groups();
   for (const std::string& name : options.transposes) resolver.transpose(name);
   return resolver.result();
 }

@@ -5,9 +5,12 @@
 #include <iterator>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/data/allocate.hpp"
 #include "runtime/data/binding/bound.hpp"
+#include "runtime/data/labels/nouns.hpp"
 #include "runtime/system/keys.hpp"
 #include "runtime/system/wording.hpp"
 
@@ -29,7 +32,8 @@ struct Reading {
   Turns turns;
   std::int64_t strangers = 0;  ///< inputs' axes that share no label with any other input
   std::int64_t matches = 0;
-  double share = 0;
+  double share = 0;  ///< summed over the pairs of observed inputs
+  int pairs = 0;     ///< of those that have any
 
   /// A reading that would be refused for want of overlap loses to one that would not.
   auto merit() const { return std::tuple(-strangers, matches); }
@@ -49,10 +53,10 @@ std::size_t dimension_of(const BoundInput& bound, std::size_t axis, bool turned)
 
 std::vector<std::size_t> sorted_hashes(const Dimension& dimension, const std::string& path) {
   // Numbers that stand in for labels match only those of the same side of the same file.
-  const std::string scope = dimension.numbered ? path + dimension.origin : "";
+  const std::size_t scope = dimension.numbered ? hash_of(path + dimension.origin) : 0;
   std::vector<std::size_t> hashes;
   hashes.reserve(dimension.labels.size());
-  for (const std::string& label : dimension.labels) hashes.push_back(hash_of(scope + label));
+  for (const std::string& label : dimension.labels) hashes.push_back(scope ^ hash_of_spellings(label));
   std::ranges::sort(hashes);
   return hashes;
 }
@@ -66,11 +70,17 @@ std::vector<Meeting> find_meetings(const std::vector<BoundInput>& inputs) {
   std::vector<std::vector<std::vector<std::size_t>>> hashes(inputs.size());
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (inputs[input].source.empty()) continue;
-    for (std::size_t axis = 0; axis < inputs[input].axes.size(); ++axis) {
+    hashes[input].resize(inputs[input].axes.size());
+    for (std::size_t axis = 0; axis < inputs[input].axes.size(); ++axis)
       slots.push_back({.input = input, .axis = axis});
-      hashes[input].push_back(sorted_hashes(inputs[input].array.dimensions[axis], inputs[input].array.path));
-    }
   }
+  const auto hashes_of = [&](const Slot& slot, bool turned) -> const std::vector<std::size_t>& {
+    const BoundInput& bound = inputs[slot.input];
+    const std::size_t side = dimension_of(bound, slot.axis, turned && is_free(bound));
+    std::vector<std::size_t>& own = hashes[slot.input][side];
+    if (own.empty()) own = sorted_hashes(bound.array.dimensions[side], bound.array.path);
+    return own;
+  };
   std::vector<Meeting> meetings;
   std::vector<std::size_t> common;
   for (std::size_t i = 0; i < slots.size(); ++i) {
@@ -81,8 +91,8 @@ std::vector<Meeting> find_meetings(const std::vector<BoundInput>& inputs) {
       Meeting meeting{.inputs = {slots[i].input, slots[j].input}, .slots = {i, j}};
       for (const bool turn_a : {false, true}) {
         for (const bool turn_b : {false, true}) {
-          const auto& of_a = hashes[slots[i].input][dimension_of(a, slots[i].axis, turn_a)];
-          const auto& of_b = hashes[slots[j].input][dimension_of(b, slots[j].axis, turn_b)];
+          const auto& of_a = hashes_of(slots[i], turn_a);
+          const auto& of_b = hashes_of(slots[j], turn_b);
           common.clear();
           std::ranges::set_intersection(of_a, of_b, std::back_inserter(common));
           meeting.matches[turn_a][turn_b] = std::ssize(common);
@@ -105,6 +115,7 @@ Reading judge(const std::vector<Meeting>& meetings, const Turns& turns) {
     const std::uint8_t b = turns[meeting.inputs[1]];
     reading.matches += meeting.matches[a][b];
     reading.share += meeting.shares[a][b];
+    reading.pairs += meeting.shares[a][b] > 0 ? 1 : 0;
     for (const std::size_t slot : meeting.slots) matches_of_slot[slot] += meeting.matches[a][b];
   }
   reading.strangers = std::ranges::count(matches_of_slot, 0, [](const auto& entry) { return entry.second; });
@@ -151,33 +162,87 @@ const Reading* best_of(const std::vector<Reading>& readings, Filter allowed) {
   return best;
 }
 
-void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& free) {
-  const std::vector<Reading> readings = try_readings(inputs, free);
+/// Takes as usual the way round that the table itself suggests, and says what does; nothing if nothing does.
+std::string follow_clue(BoundInput& bound, const Graph& graph) {
+  const Dimension& rows = bound.array.dimensions[0];
+  const bool has_counters = !find_counters(rows.labels).empty();
+  const auto suits = [&](std::size_t side) {
+    return names_axis(has_counters ? "gene" : rows.title, short_name(graph, bound.input->axes[side]));
+  };
+  if (suits(0) == suits(1)) return "";
+  bound.array.reversed = suits(1);
+  return has_counters ? "the counters of unassigned reads among its rows"
+                      : "the heading of its labels, " + in_quotes(rows.title);
+}
+
+/// Views may share their features' names too, so the larger count of matches may only be the longer side.
+/// Returns nothing where the shares leave it open.
+const Reading* weigh_shares(const std::vector<Reading>& readings, const Reading* usual, bool has_clue) {
   const Reading* best = best_of(readings, [](const Reading&) { return true; });
-
-  // Views may share their features' names too, and have more of those than samples. Where their rows
-  // agree even half as well as their columns, the count is no reason to overturn the usual reading.
-  const Reading* usual = best_of(readings, [&](const Reading& reading) {
-    return std::ranges::none_of(
-        free, [&](std::size_t i) { return inputs[i].is_observed() && reading.turns[i] != 0; });
+  if (usual->strangers > best->strangers) {
+    // A stray match between views that otherwise have none decides nothing: those are refused, with a hint.
+    return usual->share == 0 && best->share > 0 && best->share < chance_share ? usual : best;
+  }
+  const Reading* fullest = &*std::ranges::max_element(readings, {}, [](const Reading& reading) {
+    return std::tuple(-reading.strangers, reading.share, reading.matches);
   });
-  if (usual->strangers <= best->strangers && usual->share > 0 && 2 * usual->share >= best->share)
-    best = usual;
+  if (usual->share == 0) return best;
+  const double ratio = usual->share / fullest->share;
+  if (has_clue && ratio > chance_share) return usual;
+  if (best->matches > usual->matches) return 2 * usual->share >= best->share ? usual : best;
+  if (ratio >= 0.9 || 2 * fullest->share < fullest->pairs) return usual;
+  return ratio <= 0.5 ? fullest : nullptr;
+}
 
-  // Nor is a stray match between views that otherwise have none: those are refused, with a hint.
-  if (usual->share == 0 && best->share > 0 && best->share < 0.05 && usual->strangers > best->strangers)
-    best = usual;
+[[noreturn]] void refuse_either_way(const BoundInput& bound, const Graph& graph) {
+  const std::vector<Dimension>& sides = bound.array.dimensions;
+  throw UserError(
+      fmt::format("{}: either side could be '{}', as both its {} ({}) and its {} ({}) match another view's\n"
+                  "  add {} if the {} are, and {} if the {} are",
+                  bound.title(), graph.axes[bound.axes[0]].name, sides[0].origin, some_of(sides[0].labels, 3),
+                  sides[1].origin, some_of(sides[1].labels, 3), option("transpose", bound.name),
+                  sides[1].origin, option("transpose", bound.name + "=no"), sides[0].origin));
+}
+
+void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& free, const Graph& graph) {
+  std::vector<std::string> clues(inputs.size());
+  std::vector<std::size_t> observed;
+  for (const std::size_t input : free) {
+    clues[input] = follow_clue(inputs[input], graph);
+    if (inputs[input].is_observed()) observed.push_back(input);
+  }
+  const std::vector<Reading> readings = try_readings(inputs, free);
+  const auto leaves = [](const std::vector<std::size_t>& some) {
+    return [&some](const Reading& reading) {
+      return std::ranges::none_of(some, [&](std::size_t input) { return reading.turns[input] != 0; });
+    };
+  };
+  // One view's clue can settle the others that have none.
+  std::vector<std::size_t> with_clue = observed;
+  std::erase_if(with_clue, [&](std::size_t input) { return clues[input].empty(); });
+  const Reading* usual = best_of(readings, leaves(with_clue.empty() ? observed : with_clue));
+  const Reading* best = weigh_shares(readings, usual, !with_clue.empty());
+  if (best == nullptr) refuse_either_way(inputs[observed.at(0)], graph);
 
   for (const std::size_t input : free) {
     BoundInput& bound = inputs[input];
     const Reading* rival =
         best_of(readings, [&](const Reading& other) { return other.turns[input] != best->turns[input]; });
-    bound.array.reversed = bound.array.reversed != (best->turns[input] != 0);
+    const bool is_turned = best->turns[input] != 0;
+    bound.array.reversed = bound.array.reversed != is_turned;
     if (best->merit() > rival->merit()) {
       bound.array.orientation = fmt::format("the labels: {} match this way round, and {} the other",
                                             with_commas(best->matches), with_commas(rival->matches));
-    } else if (best->turns[input] != 0) {
-      bound.array.orientation = "the labels of an input whose rows were taken as its first axis";
+    } else if (!is_turned && !clues[input].empty()) {
+      bound.array.orientation =
+          fmt::format("{}; if that is wrong, add {}", clues[input],
+                      option("transpose", bound.name + (bound.array.reversed ? "=no" : "")));
+    } else if (best->share > rival->share && rival->share > 0) {
+      bound.array.orientation =
+          fmt::format("the labels: {:.0f}% match this way round, and {:.0f}% the other",
+                      100 * best->share / best->pairs, 100 * rival->share / rival->pairs);
+    } else if (is_turned) {
+      bound.array.orientation = "the labels of an input whose orientation was settled otherwise";
     } else {
       bound.array.orientation = fmt::format(
           "nothing but the rule that rows come first{}; if that is wrong, add {}",
@@ -188,13 +253,14 @@ void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& fre
 
 }  // namespace
 
-void orient(std::vector<BoundInput>& inputs) {
+void orient(std::vector<BoundInput>& inputs, const Graph& graph) {
   std::vector<std::size_t> free;
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (is_free(inputs[input])) free.push_back(input);
   }
-  if (!free.empty()) decide(inputs, free);
+  if (!free.empty()) decide(inputs, free, graph);
   for (BoundInput& bound : inputs) {
+    const MemoryWatch watch(bound.source, "it is held twice while it is transposed");
     if (bound.is_matrix() && bound.array.reversed) transpose(bound.array);
   }
 }

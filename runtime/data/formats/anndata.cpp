@@ -154,6 +154,10 @@ Names modalities_of(const Hdf5Node& root) {
   return names;
 }
 
+bool modalities_are_groups(const Hdf5Node& root) {
+  return root.has("mod") && root.text_attribute("axis") == "1";
+}
+
 LabelledArray read_anndata(const Hdf5Node& root, const ReadRequest& request) {
   std::string selector = request.selector.substr(request.selector.starts_with('/') ? 1 : 0);
   Hdf5Node object = root;
@@ -173,6 +177,7 @@ LabelledArray read_anndata(const Hdf5Node& root, const ReadRequest& request) {
   }
   LabelledArray array = read_object(object, selector.empty() ? "X" : selector, request);
   array.format = root.has("mod") ? "h5mu" : "h5ad";
+  array.is_group = modalities_are_groups(root);
   return array;
 }
 

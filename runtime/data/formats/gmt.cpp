@@ -36,6 +36,7 @@ LabelledArray read_gmt(LineReader& lines, const ReadRequest& request) {
   }
   LabelledArray array;
   array.format = "GMT gene sets";
+  merge_spellings(members.names, members.codes, array.notes, request.wanted.known);
   array.sparse = from_entries(sets.labels.size(), set_of_member, std::move(members.codes),
                               std::vector<float>(set_of_member.size(), 1));
   // A member that is listed twice is still just a member.

@@ -44,6 +44,8 @@ hid_t native_type() {
 
 }  // namespace
 
+int avoid_file_locks(hid_t access_list) { return H5Pset_file_locking(access_list, false, true); }
+
 bool is_hdf5(const std::string& path) {
   prepare_library();
   // Looking into a pipe would use up its start.
@@ -55,8 +57,7 @@ Hdf5Node Hdf5Node::open(const std::string& path) {
   Hdf5Node root;
   root.file_ = path;
   const Handle access = root.own(H5Pcreate(H5P_FILE_ACCESS));
-  // Cluster file systems often refuse locks.
-  root.check(H5Pset_file_locking(*access, true, true));
+  root.check(avoid_file_locks(*access));
   // Each chunk is read once, so a cache would only add a copy.
   root.check(H5Pset_cache(*access, 0, 0, 0, 0));
   const Handle file = root.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, *access));

@@ -12,6 +12,10 @@
 
 namespace famc {
 
+/// Sets a list of file access properties so that HDF5 takes no lock. Cluster file systems refuse locks in
+/// ways that HDF5 does not forgive, and a notebook that has the file open holds one. Returns HDF5's status.
+int avoid_file_locks(std::int64_t access_list);
+
 bool is_hdf5(const std::string& path);
 
 /// A run of positions along an array's first side.

@@ -136,6 +136,7 @@ LabelledArray read_table_columns(const Hdf5Node& table, Dimension rows, const st
   }
   matrix.dimensions.push_back(std::move(rows));
   matrix.dimensions.push_back(labelled_dimension("column", names));
+  matrix.dimensions[1].is_picked = true;
   return matrix;
 }
 

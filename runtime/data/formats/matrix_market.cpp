@@ -110,6 +110,7 @@ class EntryReader {
       if (std::max(height_, width_) - 10'000'000 > expected_)
         fail("a side is over 10,000,000 longer than the list of entries");
       const double room = static_cast<double>(expected_) * (banner_.mirror == 0 ? 1 : 2);
+      require_memory(room * (sizeof(rows_[0]) + sizeof(columns_[0]) + sizeof(values_[0])));
       reserve_large(rows_, room);
       reserve_large(columns_, room);
       reserve_large(values_, room);

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/data/allocate.hpp"
 #include "runtime/data/formats/formats.hpp"
+#include "runtime/data/labels/nouns.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/columns.hpp"
 #include "runtime/data/text/fields.hpp"
@@ -67,29 +70,65 @@ std::vector<std::size_t> pick_columns(const LineReader& lines, const Layout& lay
   return picked;
 }
 
-/// A table needs no selector to be read as a long one if its header names every axis.
-std::vector<std::string> implied_long_selector(const LineReader& lines, const Layout& layout,
-                                               const Wanted& wanted) {
-  std::vector<std::string> rest = layout.names;
-  std::vector<std::string> items;
-  for (const std::string& axis : wanted.axes) {
-    if (wanted.axes.size() < 2 || std::erase(rest, axis) != 1) return {};
-    items.push_back(fmt::format("{0}={0}", axis));
-  }
-  std::erase(rest, "");
-  if (std::ranges::count(rest, "value") == 1) rest = {"value"};
-  if (rest.size() > 1 && !items.empty()) {
-    throw UserError(
-        fmt::format("{}: this is a long table, and any of {} could hold its values\n"
-                    "  say which, as in PATH:{},{},VALUES",
-                    lines.path(), some_of(rest), items[0], items[1]));
-  }
-  if (!items.empty()) items.insert(items.end(), rest.begin(), rest.end());
-  return items;
+bool is_whole(const std::string& text) {
+  const auto value = parse_number(text);
+  return value && *value == std::round(*value);
 }
 
-Dimension row_labels(const LineReader& lines, const Columns& columns) {
-  Dimension rows = labelled_dimension("row", columns.texts[0].expanded());
+/// Whether the first column may only number the rows, with their labels in the second.
+bool may_number_rows(const Layout& layout, bool is_whole_table) {
+  if (!layout.has_header || layout.width < 3 || !names_row_numbers(layout.names[0]) ||
+      !std::ranges::all_of(distinct_in_sample(layout, 0), is_digits)) {
+    return false;
+  }
+  const std::vector<std::string> second = distinct_in_sample(layout, 1);
+  const bool is_text = is_text_column(layout, 1);
+  if (names_identifiers(layout.names[1]) && (is_text || std::ranges::all_of(second, is_whole)))
+    return is_whole_table || second.size() == layout.sample.size();
+  return is_text && second.size() == layout.sample.size();
+}
+
+/// The same, now that all the rows are read. Some may have been filtered out since they were numbered.
+bool numbers_rows(const TextColumn& first, const TextColumn& second, const Layout& layout,
+                  bool is_whole_table) {
+  const std::size_t rows = first.codes.size();
+  if (!std::ranges::all_of(first.names, is_digits)) return false;
+  const bool are_small = std::ranges::all_of(first.names, [&](const std::string& number) {
+    return parse_number(number).value_or(0) <= 10 * static_cast<float>(rows);
+  });
+  const bool are_distinct = second.names.size() == rows && std::ranges::none_of(second.names, means_missing);
+  return is_whole_table ? are_distinct || are_small
+                        : are_distinct && (are_small || names_identifiers(layout.names[1]));
+}
+
+/// Takes out the columns that annotate the rows, if any of them holds text. Binding sees to those of other
+/// tables, once it knows what their rows are.
+std::vector<std::size_t> take_annotations(const Layout& layout, std::vector<std::size_t>& picked) {
+  const auto is_text = [&](std::size_t column) { return is_text_column(layout, column); };
+  std::vector<std::size_t> found;
+  // Annotations stand to one side of the measurements.
+  if (std::none_of(picked.begin(), picked.begin() + std::min<std::ptrdiff_t>(std::ssize(picked), 10),
+                   is_text) &&
+      (picked.empty() || !is_text(picked.back()))) {
+    return found;
+  }
+  const std::vector<std::size_t> of_genes = find_gene_annotations(layout.names);
+  const bool of_samples = noun_of(layout.names[0]) == Noun::Sample;
+  for (const std::size_t column : picked) {
+    const std::string& name = layout.names[column];
+    if (std::ranges::count(of_genes, column) > 0 ? !of_samples || is_text(column)
+                                                 : names_identifiers(name) && is_text(column)) {
+      found.push_back(column);
+    }
+  }
+  if (found.size() == picked.size()) return {};
+  std::erase_if(picked, [&](std::size_t column) { return std::ranges::count(found, column) > 0; });
+  return found;
+}
+
+Dimension row_labels(const LineReader& lines, const Columns& columns, const TextColumn& labels) {
+  require_memory(static_cast<double>(labels.codes.size() * sizeof(std::string)));
+  Dimension rows = labelled_dimension("row", labels.expanded());
   if (const auto unnamed = std::ranges::find(rows.labels, ""); unnamed != rows.labels.end()) {
     lines.fail(columns.lines[unnamed - rows.labels.begin()], "this row has no label");
   }
@@ -150,58 +189,112 @@ void prepend_column(const LineReader& lines, Columns& columns, std::size_t width
                   lines.path(), in_quotes(layout.first_line)));
 }
 
-LabelledArray read_wide_table(LineReader& lines, const Layout& layout, const ReadRequest& request) {
-  const std::size_t label_position = likely_label_column(layout);
-  std::vector<std::size_t> picked = pick_columns(lines, layout, request.selector);
-  if (request.selector.empty()) {
-    for (std::size_t column = 0; column < layout.width; ++column) {
-      if (column != label_position) picked.push_back(column);
-    }
-    if (picked.empty() && (layout.sample.empty() || is_text_column(layout, 0)))
-      refuse_no_columns(lines, layout);
-  }
+/// Which columns of a wide table are read, and as what.
+struct WidePlan {
+  std::size_t labels = 0;           ///< the column that likely labels the rows
+  bool may_number_rows = false;     ///< then the next one does
+  std::vector<std::size_t> picked;  ///< those that hold the data
+  std::vector<std::size_t> aside;
+  ColumnPlan columns;
 
-  ColumnPlan plan{.texts = {label_position}, .numbers = {}, .may_be_sparse = true};
+  /// Its place among the texts, where it is added if need be.
+  std::size_t text(std::size_t column) {
+    if (std::ranges::count(columns.texts, column) == 0) columns.texts.push_back(column);
+    return std::ranges::find(columns.texts, column) - columns.texts.begin();
+  }
+};
+
+bool wants_whole_table(const ReadRequest& request) {
+  return request.selector.empty() && request.wanted.axes.size() == 2 && !request.wanted.may_have_levels;
+}
+
+WidePlan plan_wide_table(const LineReader& lines, const Layout& layout, const ReadRequest& request) {
+  WidePlan plan{.labels = likely_label_column(layout),
+                .picked = pick_columns(lines, layout, request.selector)};
+  plan.may_number_rows = plan.labels == 0 && may_number_rows(layout, wants_whole_table(request));
+  plan.text(plan.labels);
+  if (plan.may_number_rows) plan.text(1);
+  if (request.selector.empty()) {
+    for (std::size_t column = plan.may_number_rows ? 2 : 0; column < layout.width; ++column) {
+      if (column != plan.labels) plan.picked.push_back(column);
+    }
+    if (plan.picked.empty() && (layout.sample.empty() || is_text_column(layout, 0)))
+      refuse_no_columns(lines, layout);
+    if (wants_whole_table(request)) plan.aside = take_annotations(layout, plan.picked);
+  }
   if (!request.wanted.labels) {
-    plan.numbers = picked;
-  } else if (picked.size() != 1) {
+    plan.columns.numbers = plan.picked;
+    plan.columns.may_be_sparse = true;
+  } else if (plan.picked.size() == 1) {
+    plan.text(plan.picked[0]);
+  } else {
     throw UserError(fmt::format("{}: one column of labels is needed\n  pick it as PATH:COLUMN, from {}",
                                 lines.path(), some_of(layout.names, 20)));
-  } else if (picked[0] != label_position) {
-    plan.texts.push_back(picked[0]);
   }
-  Columns columns = read_columns(lines, layout, plan);
+  return plan;
+}
 
-  const std::size_t row_count = columns.lines.size();
-  const bool labelled = label_position > 0 || holds_labels(columns.texts[0].names, row_count, layout);
-  if (labelled && picked.empty()) refuse_no_columns(lines, layout);
-  if (!labelled && request.selector.empty() && !request.wanted.labels) {
-    prepend_column(lines, columns, picked.size());
-    picked.insert(picked.begin(), 0);
+Dimension find_rows(const LineReader& lines, const Layout& layout, const ReadRequest& request, WidePlan& plan,
+                    Columns& columns) {
+  const TextColumn& first = columns.texts[0];
+  const bool is_whole_table = wants_whole_table(request);
+  if (plan.may_number_rows && numbers_rows(first, columns.texts[1], layout, is_whole_table)) {
+    Dimension rows = row_labels(lines, columns, columns.texts[1]);
+    rows.title = layout.names[1];
+    rows.row_numbers = first.expanded();
+    return rows;
   }
-  Dimension rows =
-      labelled ? row_labels(lines, columns) : numbered_dimension("row", std::ssize(columns.lines));
+  if (plan.may_number_rows && request.selector.empty()) plan.aside.insert(plan.aside.begin(), 1);
+  if (plan.labels > 0 || holds_labels(first.names, columns.lines.size(), layout) ||
+      (is_whole_table && layout.has_header && names_identifiers(layout.names[0]))) {
+    if (plan.picked.empty()) refuse_no_columns(lines, layout);
+    Dimension rows = row_labels(lines, columns, first);
+    if (layout.has_header) rows.title = layout.names[plan.labels];
+    return rows;
+  }
+  if (request.selector.empty() && !request.wanted.labels) {
+    prepend_column(lines, columns, plan.picked.size());
+    plan.picked.insert(plan.picked.begin(), 0);
+  }
+  columns.notes.push_back(fmt::format(
+      "the first column, {}, is data and not labels, so the rows are numbered", in_quotes(layout.names[0])));
+  return numbered_dimension("row", std::ssize(columns.lines));
+}
+
+LabelledArray read_wide_table(LineReader& lines, const Layout& layout, const ReadRequest& request) {
+  WidePlan plan = plan_wide_table(lines, layout, request);
+  Columns columns = read_columns(lines, layout, plan.columns);
+  Dimension rows = find_rows(lines, layout, request, plan, columns);
   rows.lines = std::move(columns.lines);
 
   LabelledArray table;
   if (request.wanted.labels) {
-    table = label_column(std::move(rows), layout.names[picked[0]], with_missing_marked(columns.texts.back()));
+    table = label_column(std::move(rows), layout.names[plan.picked[0]],
+                         with_missing_marked(columns.texts[plan.text(plan.picked[0])]));
   } else {
     table.dimensions.push_back(std::move(rows));
     Dimension& across = table.dimensions.emplace_back(labelled_dimension("column", {}));
-    for (const std::size_t column : picked) across.labels.push_back(layout.names[column]);
+    for (const std::size_t column : plan.picked) across.labels.push_back(layout.names[column]);
     across.numbered = !layout.has_header;
+    across.is_picked =
+        !request.selector.empty() && std::ranges::none_of(selector_items(request.selector), is_column_range);
     table.dense = std::move(columns.dense);
     table.sparse = std::move(columns.sparse);
   }
   table.format = describe(layout, "table");
   table.notes = std::move(columns.notes);
-  if (!labelled) {
-    table.notes.push_back(
-        fmt::format("the first column, {}, is data and not labels, so the rows are numbered",
-                    in_quotes(layout.names[0])));
-  }
+  if (!plan.aside.empty()) table.notes.push_back(say_set_aside(layout.names, plan.aside));
   return table;
+}
+
+/// GEO's series matrix describes the study and its samples above the table.
+void skip_geo_preamble(LineReader& lines) {
+  if (!lines.block()[0].text.starts_with("!Series_")) return;
+  lines.skip_through("!series_matrix_table_begin");
+  if (lines.block().size() > 2) return;
+  throw UserError(lines.path() +
+                  ": this GEO series matrix holds no values, as is usual for sequencing\n"
+                  "  use the series' supplementary file of counts");
 }
 
 }  // namespace
@@ -213,19 +306,11 @@ bool is_column_range(std::string_view item) {
 }
 
 LabelledArray read_table(LineReader& lines, const ReadRequest& request) {
-  std::vector<std::string> items = selector_items(request.selector);
-  std::vector<std::string> picked;
-  picked.reserve(items.size());
-  for (const std::string& item : items) picked.push_back(item.substr(item.find('=') + 1));
-  const Layout layout = find_layout(lines, picked);
-
-  bool is_long = picked != items && std::ranges::count(layout.names, request.selector) == 0;
-  if (items.empty()) {
-    items = implied_long_selector(lines, layout, request.wanted);
-    is_long = !items.empty();
-  }
-  LabelledArray table = is_long ? read_long_table(lines, layout, items, request.wanted)
-                                : read_wide_table(lines, layout, request);
+  skip_geo_preamble(lines);
+  const Layout layout = find_table_layout(lines, request.selector);
+  const std::optional<LongSelector> selector = find_long_selector(lines, layout, request);
+  LabelledArray table = selector ? read_long_table(lines, layout, *selector, request.wanted)
+                                 : read_wide_table(lines, layout, request);
   table.notes.insert(table.notes.begin(), layout.notes.begin(), layout.notes.end());
   return table;
 }

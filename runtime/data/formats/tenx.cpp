@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "compiler/error.hpp"
@@ -35,22 +33,6 @@ Names distinct(const Names& names) {
     if (!name.empty()) column.add(name);
   }
   return column.names;
-}
-
-/// Numbers the later of equal symbols, as scanpy does. Returns how many it changed.
-std::int64_t make_unique(Names& symbols) {
-  std::unordered_set<std::string> taken(symbols.begin(), symbols.end());
-  std::unordered_map<std::string, int> last_number;
-  std::int64_t changed = 0;
-  for (std::string& symbol : symbols) {
-    const auto [last, is_first] = last_number.try_emplace(symbol, 0);
-    if (is_first) continue;
-    do {
-      symbol = fmt::format("{}-{}", last->first, ++last->second);
-    } while (!taken.insert(symbol).second);
-    ++changed;
-  }
-  return changed;
 }
 
 /// Labels a cells x features matrix and keeps the features that the selector's items pick.
@@ -95,11 +77,8 @@ void select_features(LabelledArray& matrix, const Features& features, Names item
     labels.push_back(by_id ? features.ids[i] : features.symbols[i]);
   }
   if (labels.size() < places.size() && matrix.sparse) move_columns(*matrix.sparse, places);
-  if (const std::int64_t changed = make_unique(labels); changed > 0) {
-    matrix.notes.push_back(
-        fmt::format("{} got the endings -1, -2, ...; PATH:ids labels features by their IDs",
-                    counted(changed, "repeated name")));
-  }
+  if (const auto note = make_unique(labels))
+    matrix.notes.push_back(*note + "; PATH:ids labels features by their IDs");
   matrix.dimensions[1] = labelled_dimension("feature", std::move(labels));
   matrix.reversed = false;
   matrix.orientation = cells_first;
@@ -111,7 +90,7 @@ std::optional<fs::path> find_beside(const fs::path& matrix, const Names& stems) 
   const std::size_t stem_at = lower_case(name).rfind("matrix.mtx");
   if (stem_at == std::string::npos) return std::nullopt;
   for (const std::string& stem : stems) {
-    for (const char* ending : {".tsv.gz", ".tsv"}) {
+    for (const char* ending : {".gz", ""}) {
       fs::path path = matrix.parent_path() / (name.substr(0, stem_at) + stem + ending);
       if (fs::exists(path)) return path;
     }
@@ -124,6 +103,7 @@ std::vector<Names> read_label_file(const fs::path& path, const Dimension& side) 
   std::vector<Names> columns(3);
   for (LineReader lines(path.string(), nullptr); !lines.block().empty(); lines.advance()) {
     for (const Line& line : lines.block()) {
+      if (columns[0].empty() && line.text.starts_with("# ")) continue;
       const Names fields = split_fields(line.text, '\t');
       for (std::size_t i = 0; i < std::min(columns.size(), fields.size()); ++i)
         columns[i].push_back(fields[i]);
@@ -139,17 +119,29 @@ std::vector<Names> read_label_file(const fs::path& path, const Dimension& side) 
   return columns;
 }
 
+/// As Cell Ranger ATAC names them in its HDF5 file.
+Names name_peaks(const fs::path& path, const std::vector<Names>& columns) {
+  if (columns[2].empty())
+    throw UserError(path.string() + ": a peak needs a chromosome, a start and an end, separated by tabs");
+  Names peaks;
+  for (std::size_t i = 0; i < columns[0].size(); ++i)
+    peaks.push_back(fmt::format("{}:{}-{}", columns[0][i], columns[1][i], columns[2][i]));
+  return peaks;
+}
+
 }  // namespace
 
 bool add_tenx_labels(LabelledArray& matrix, const ReadRequest& request) {
-  const auto barcodes = find_beside(request.path, {"barcodes"});
-  const auto features = find_beside(request.path, {"features", "genes"});
+  const auto barcodes = find_beside(request.path, {"barcodes.tsv"});
+  const auto features = find_beside(request.path, {"features.tsv", "genes.tsv", "peaks.bed"});
   if (!barcodes && !features) return false;
   if (!barcodes || !features) {
     throw UserError(fmt::format("{}: the {} that belongs beside it is missing", request.path,
-                                barcodes ? "features.tsv or genes.tsv" : "barcodes.tsv"));
+                                barcodes ? "features.tsv, genes.tsv or peaks.bed" : "barcodes.tsv"));
   }
-  const std::vector<Names> columns = read_label_file(*features, matrix.dimensions[1]);
+  std::vector<Names> columns = read_label_file(*features, matrix.dimensions[1]);
+  if (features->stem().extension() == ".bed" || features->extension() == ".bed")
+    columns = {name_peaks(*features, columns), {}, {}};
   matrix.dimensions[0] = labelled_dimension("barcode", read_label_file(*barcodes, matrix.dimensions[0])[0]);
   matrix.format = "10x Matrix Market";
   select_features(

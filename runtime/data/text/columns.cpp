@@ -186,18 +186,38 @@ void check_marks(const Marks& marks, const RowParser& parser, Columns& columns) 
   columns.notes.emplace_back("the numbers have decimal commas");
 }
 
-/// Chooses the storage from the first block, and makes room for a whole file like it.
-void start_storage(Columns& columns, std::span<const float> block, double share, bool may_be_sparse) {
-  const auto entries = static_cast<double>(block.size());
-  const auto non_zeros = entries - static_cast<double>(std::ranges::count(block, 0.0F));
-  const double blocks = share > 0 && share < 1 ? 1.1 / share : 1;
-  if (may_be_sparse && prefers_sparse(entries, non_zeros)) {
-    SparseRows& sparse = columns.sparse.emplace();
-    reserve_large(sparse.columns.own(), non_zeros * blocks);
-    reserve_large(sparse.values.own(), non_zeros * blocks);
-  } else {
-    reserve_large(columns.dense, entries * blocks);
-  }
+std::size_t count_non_zeros(const std::vector<float>& numbers) {
+  const float* values = numbers.data();
+  const std::size_t size = numbers.size();
+  std::uint32_t count = 0;
+#pragma omp simd reduction(+ : count)
+  for (std::size_t i = 0; i < size; ++i) count += static_cast<std::uint32_t>(values[i] != 0);
+  return count;
+}
+
+/// Makes room for a block's rows and, if anything must grow for them, for a whole file like the `share` so
+/// far. Reserved memory does not count as used until it is filled, so all of it is weighed together.
+void make_room(Columns& columns, std::size_t rows, std::size_t entries, double share) {
+  const auto for_each_list = [&](auto visit) {
+    visit(columns.lines, rows);
+    for (TextColumn& column : columns.texts) visit(column.codes, rows);
+    if (!columns.sparse) return visit(columns.dense, entries);
+    visit(columns.sparse->columns.own(), entries);
+    visit(columns.sparse->values.own(), entries);
+  };
+  const double growth = share == 0 ? 2 : share < 1 ? 1.1 / share : 1;
+  double bytes = 0;
+  bool is_full = false;
+  for_each_list([&](const auto& list, std::size_t added) {
+    is_full = is_full || list.size() + added > list.capacity();
+    bytes += growth * static_cast<double>((list.size() + added) * sizeof(list[0]));
+  });
+  if (!is_full) return;
+  require_memory(bytes);
+  for_each_list([&](auto& list, std::size_t added) {
+    if (list.size() + added > list.capacity())
+      reserve_large(list, growth * static_cast<double>(list.size() + added));
+  });
 }
 
 }  // namespace
@@ -223,7 +243,12 @@ Columns read_columns(LineReader& lines, const Layout& layout, const ColumnPlan& 
     numbers.resize(rows.size() * plan.numbers.size());
     parse_block(parser, rows, texts, numbers, marks);
 
-    if (columns.lines.empty()) start_storage(columns, numbers, lines.share_read(), plan.may_be_sparse);
+    const bool is_first = columns.lines.empty();
+    const std::size_t non_zeros = is_first || columns.sparse ? count_non_zeros(numbers) : 0;
+    if (is_first && plan.may_be_sparse &&
+        prefers_sparse(static_cast<double>(numbers.size()), static_cast<double>(non_zeros)))
+      columns.sparse.emplace();
+    make_room(columns, rows.size(), columns.sparse ? non_zeros : numbers.size(), lines.share_read());
     if (columns.sparse) {
       append_rows(*columns.sparse, numbers, plan.numbers.size());
     } else {
@@ -250,7 +275,7 @@ Columns read_columns(LineReader& lines, const Layout& layout, const ColumnPlan& 
 TextColumn with_missing_marked(const TextColumn& column) {
   TextColumn marked;
   for (const std::int32_t code : column.codes) {
-    if (code < 0 || means_missing(column.names[code])) {
+    if (code < 0 || means_missing(trimmed(column.names[code]))) {
       marked.add_missing();
     } else {
       marked.add(column.names[code]);

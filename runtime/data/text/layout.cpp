@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 #include <set>
@@ -11,6 +10,8 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/data/labels/match.hpp"
+#include "runtime/data/labels/nouns.hpp"
 #include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
@@ -28,7 +29,9 @@ bool is_blank(std::string_view line, char separator) {
   return std::ranges::all_of(line, [&](char c) { return c == separator || c == ' ' || c == '"'; });
 }
 
-bool is_comment(std::string_view line) { return line.starts_with('#') || line.starts_with("```"); }
+bool is_comment(std::string_view line) {
+  return line.starts_with('#') || line.starts_with("```") || line.starts_with("!series_matrix_table_end");
+}
 
 bool is_value(const std::string& field) { return parse_number(field) || parse_comma_number(field); }
 bool is_number(const std::string& field) { return !means_missing(field) && is_value(field); }
@@ -271,17 +274,13 @@ bool is_text_column(const Layout& layout, std::size_t column) {
   return balance > 0;
 }
 
-bool names_labels(std::string_view name) {
-  static constexpr std::array<std::string_view, 16> nouns = {
-      "",      "gene",    "feature", "sample", "cell", "patient", "subject", "barcode",
-      "probe", "protein", "otu",     "index",  "row",  "label",   "entrez"};
-  std::string word = lower_case(name);
-  std::erase_if(word, [](char c) { return std::string_view("#_-. ").find(c) != std::string_view::npos; });
-  if (word.empty()) return false;
-  for (const std::string_view ending : {"s", "id", "name", "symbol"}) {
-    if (word.ends_with(ending) && word != "s") word.resize(word.size() - ending.size());
-  }
-  return std::ranges::find(nouns, word) != nouns.end();
+std::size_t column_called(const Layout& layout, std::string_view name) {
+  const auto& names = layout.names;
+  const auto is_it = [&](const std::string& own) {
+    return own.size() == name.size() && lower_case(own) == name;
+  };
+  return std::ranges::count_if(names, is_it) == 1 ? std::ranges::find_if(names, is_it) - names.begin()
+                                                  : layout.width;
 }
 
 std::size_t find_column(const LineReader& lines, const Layout& layout, const std::string& name) {
@@ -294,10 +293,9 @@ std::size_t find_column(const LineReader& lines, const Layout& layout, const std
   if (is_digits(name) && name.size() < 10) {
     if (const std::size_t number = std::stoul(name); number >= 1 && number <= layout.width) return number - 1;
   }
-  const auto folded = [](const std::string& text) { return lower_case(text); };
-  if (std::ranges::count(names, lower_case(name), folded) == 1) {
-    return std::ranges::find(names, lower_case(name), folded) - names.begin();
-  }
+  if (const std::size_t called = column_called(layout, lower_case(name)); called < layout.width)
+    return called;
+  if (const std::int32_t near = match_labels({&name, 1}, names).places[0]; near >= 0) return near;
   throw UserError(fmt::format("{}: there is no column {}\n  the columns are {}", lines.path(),
                               in_quotes(name), some_of(names, 20)));
 }

@@ -32,8 +32,8 @@ bool holds_data(std::string_view line, const Layout& layout);
 /// Whether most of the sample's entries in the column, missing ones aside, are not numbers.
 bool is_text_column(const Layout& layout, std::size_t column);
 
-/// A name such as `gene` or `Sample_ID`, which people give to a column of labels.
-bool names_labels(std::string_view name);
+/// The position of the one column with this lower-case name, in any case, or else the table's width.
+std::size_t column_called(const Layout& layout, std::string_view name);
 
 /// The position of the column with this name, or else with this number, counted from 1.
 std::size_t find_column(const LineReader& lines, const Layout& layout, const std::string& name);

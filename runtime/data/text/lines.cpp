@@ -31,7 +31,7 @@ bool opens_field(std::string_view text, std::size_t quote) {
 /// Where the line at the start of `text` ends, passing over line ends in quotes; npos if `text` stops first.
 std::size_t end_of_line(std::string_view text, bool complete) {
   std::size_t end = text.find('\n');
-  if (text.starts_with('#')) return end;
+  if (text.starts_with('#') || text.starts_with('!')) return end;
   for (std::size_t at = 0; end != npos;) {
     const std::size_t open = text.substr(0, end).find('"', at);
     if (open == npos) break;
@@ -60,6 +60,11 @@ LineReader::LineReader(std::string path, ProgressMeter* progress, std::size_t bl
   if (!not_a_file) file_bytes_ = static_cast<double>(bytes);
   read_more(4096);
   if (buffer_.find('\0') != npos) {
+    if (buffer_.starts_with("PAR1")) {
+      throw UserError(path_ +
+                      ": this is a parquet file, which famc does not read\n"
+                      "  save it as CSV, as with pandas.read_parquet(PATH).to_csv(NEW_PATH, index=False)");
+    }
     throw UserError(path_ +
                     ": this is neither UTF-8 text nor another format that famc reads\n"
                     "  save a workbook, an R object or UTF-16 text as a UTF-8 CSV file");
@@ -117,6 +122,18 @@ void LineReader::advance() {
     split_lines();
   } while (lines_.empty() && !at_end_);
   if (progress_ != nullptr) progress_->update(share_read());
+}
+
+void LineReader::skip_through(std::string_view start) {
+  for (; !lines_.empty(); advance()) {
+    const auto found =
+        std::ranges::find_if(lines_, [&](const Line& line) { return line.text.starts_with(start); });
+    if (found == lines_.end()) continue;
+    consumed_ = found->text.data() + found->text.size() - buffer_.data();
+    next_number_ = found->number;
+    advance();
+    return;
+  }
 }
 
 double LineReader::share_read() const {

@@ -28,6 +28,8 @@ class LineReader {
   /// Empty at the end of the file. Valid until `advance`.
   const std::vector<Line>& block() const { return lines_; }
   void advance();
+  /// Passes over all lines up to and including the first that starts with `start`, or to the end.
+  void skip_through(std::string_view start);
 
   const std::string& path() const { return path_; }
   /// The share of the file up to the end of this block, or 0 for a pipe.

@@ -170,8 +170,8 @@ TEST_CASE("orientation") {
     std::string header = ",TP53";
     std::string row = ",0";
     for (int i = 0; i < 30; ++i, row += ",0") header += fmt::format(",g{}", i);
-    check_has(refusal(views, {{"a", header + "\ns1" + row}, {"b", ",TP53\nS1,1\n"}}),
-              "letter case\n  if both files are the other way round");
+    check_has(refusal(views, {{"a", header + "\ns1" + row}, {"b", ",TP53\nt1,1\n"}}),
+              "if both files are the other way round");
   }
   SUBCASE("can be pinned against the labels") {
     const Files files = {{"a", by_gene}, {"b", ",c1,c2\ng1,0,1\n"}};
@@ -189,8 +189,9 @@ TEST_CASE("orientation") {
 
 TEST_CASE("no overlap is refused with names from both sides") {
   const std::string message =
-      refusal(network, {{"y", ",Actb,Gapdh\nc1,1,2\n"}, {"network", ",t\nACTB,1\nMYC,1\n"}});
-  for (const char* part : {"'Actb', 'Gapdh'", "'ACTB', 'MYC'", "letter case"}) check_has(message, part);
+      refusal(network, {{"y", ",Actb,Gapdh\nc1,1,2\n"}, {"network", ",t\nENSG01,1\nENSG02,1\n"}});
+  for (const char* part : {"'Actb', 'Gapdh'", "'ENSG01', 'ENSG02'", "same kind of name"})
+    check_has(message, part);
   check_has(refusal(views, {{"a", ",f\ns1,1\n"}, {"b", ",g\nt1,1\n"}}), "no label of 'sample' is common");
 }
 
