@@ -84,6 +84,7 @@ LabelledArray label_column(Dimension rows, const std::string& name, TextColumn c
   array.dimensions.push_back(std::move(rows));
   array.dimensions.push_back(labelled_dimension("value", std::move(column.names)));
   array.dimensions[1].origin = "values of " + in_quotes(name);
+  array.dimensions[1].title = name;
   array.codes = std::move(column.codes);
   return array;
 }

@@ -9,6 +9,7 @@
 #include <numeric>
 #include <ranges>
 #include <unordered_map>
+#include <utility>
 
 #include "compiler/error.hpp"
 #include "runtime/data/allocate.hpp"
@@ -95,6 +96,15 @@ void drop_spare_dimensions(LabelledArray& array, const Wanted& wanted) {
   throw UserError(fmt::format("{}: this is a {} matrix, but {}", array.path, shape, remedy));
 }
 
+/// Makes a label column a matrix of one column.
+void as_categories(LabelledArray& array) {
+  for (const std::int32_t code : std::exchange(array.codes, {}))
+    array.dense.own().push_back(code < 0 ? not_available : static_cast<float>(code));
+  Dimension across = labelled_dimension("column", {array.dimensions[1].title});
+  across.levels = {std::move(array.dimensions[1].labels)};
+  array.dimensions[1] = std::move(across);
+}
+
 void check_labels(const LabelledArray& array) {
   for (const Dimension& dimension : array.dimensions) {
     if (dimension.labels.empty())
@@ -152,6 +162,10 @@ LabelledArray read_array(const std::string& source, const Wanted& wanted) {
 LabelledArray as_wanted(LabelledArray array, const Wanted& wanted) {
   check_labels(array);
   if (!wanted.labels) {
+    if (!array.codes.empty() && wanted.may_have_levels) as_categories(array);
+    if (!wanted.may_have_levels &&
+        std::ranges::any_of(array.dimensions, [](const Dimension& side) { return !side.levels.empty(); }))
+      throw UserError(array.path + ": this has columns of categories, but numbers are needed");
     if (!array.codes.empty())
       throw UserError(array.path + ": this is a column of labels, but numbers are needed");
     drop_spare_dimensions(array, wanted);

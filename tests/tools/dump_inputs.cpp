@@ -1,6 +1,7 @@
 // Prints a model's inputs as famc has bound them, for tests that compare them with other programs' readings.
 //
-//   famc_dump MODEL [NAME=SOURCE | --transpose NAME | --drop-incomplete AXIS | --stream | --time]...
+//   famc_dump MODEL [NAME=SOURCE | --transpose NAME | --drop-incomplete AXIS | --stream | --time |
+//                    --keep AXIS=SOURCE | --most-variable AXIS=N | --labels AXIS=SOURCE]...
 //
 // Each input takes three lines: its name, storage and labels as a Python tuple; the row-major positions of
 // the entries that are not zero; and their values. With --time, only the seconds taken are printed. With
@@ -61,6 +62,10 @@ void print(const famc::Input& input, const famc::Array& array, const famc::Datas
              fmt::join(positions, " "), fmt::join(values, " "));
 }
 
+std::pair<std::string, std::string> split(const std::string& word) {
+  return {word.substr(0, word.find('=')), word.substr(word.find('=') + 1)};
+}
+
 void print_all(const famc::Problem& problem) {
   fmt::print(stderr, "{}", famc::Phrase(famc::describe_inputs(problem.inputs)).text());
   const famc::Dataset data = famc::in_memory(problem.model, problem.data);
@@ -86,10 +91,15 @@ int main(int count, char** words) try {
       time_only = true;
     } else if (word == "--stream") {
       continue;
+    } else if (word == "--keep" || word == "--most-variable" || word == "--labels") {
+      (word == "--keep"     ? options.keep
+       : word == "--labels" ? options.labels
+                            : options.most_variable)
+          .push_back(split(arguments.at(++i)));
     } else if (word.starts_with("--")) {
       (word == "--transpose" ? options.transposes : options.drop_incomplete).push_back(arguments.at(++i));
     } else {
-      options.bindings.emplace_back(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+      options.bindings.push_back(split(word));
     }
   }
   const auto start = std::chrono::steady_clock::now();

@@ -7,10 +7,12 @@
 #include <deque>
 #include <new>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/entries.hpp"
+#include "runtime/data/binding/select.hpp"
 #include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/read.hpp"
 #include "runtime/data/streams/streams.hpp"
@@ -62,8 +64,17 @@ const char* advice_on_memory(const Wanted& wanted) {
              : "this command holds its data in memory; famc fit can stream an h5ad or h5mu file";
 }
 
-BoundInput read_input(const Input& input, const Binding* binding, const Graph& graph, const Inputs& options,
+/// A category has no place in time or space, so coordinates stay numbers.
+bool holds_covariates(const Input& input, const Model& model) {
+  if (input.seen || input.axes.size() != 2 || input.axes[0] != sample_axis(model)) return false;
+  const std::string across = short_name(*model.graph, input.axes[1]);
+  return model.graph->original(input.axes[1]) != input.axes[0] && !across.starts_with("coord") &&
+         !across.starts_with("dim") && across != "time";
+}
+
+BoundInput read_input(const Input& input, const Binding* binding, const Model& model, const Inputs& options,
                       ReadCache* cache, const std::vector<LabelList>& known = {}) {
+  const Graph& graph = *model.graph;
   BoundInput bound{.input = &input, .name = input.name};
   for (const Axis axis : input.axes) bound.axes.push_back(graph.original(axis));
   if (bound.is_label_column()) bound.axes.push_back(graph.original(input.label_axis));
@@ -80,6 +91,7 @@ BoundInput read_input(const Input& input, const Binding* binding, const Graph& g
     Wanted wanted = wanted_by(input, graph);
     wanted.may_stay_unread = options.may_stream && bound.is_matrix();
     wanted.known = known;
+    wanted.may_have_levels = holds_covariates(input, model);
     const MemoryWatch watch(bound.source, advice_on_memory(wanted));
     const auto given = options.arrays.find(bound.source);
     bound.array = given != options.arrays.end() ? as_wanted(given->second, wanted)
@@ -105,7 +117,7 @@ std::vector<BoundInput> read_inputs(const Model& model, const std::vector<Bindin
       if (input == model.inputs.end())
         throw UserError(option("data", bindings[i].name) + ": the model has no data of that name");
       if (!input->used || static_cast<bool>(input->seen) != observed) continue;
-      inputs[i] = read_input(*input, &bindings[i], *model.graph, options, cache, known);
+      inputs[i] = read_input(*input, &bindings[i], model, options, cache, known);
       if (!observed) continue;
       for (const Dimension& dimension : inputs[i].array.dimensions) known.emplace_back(dimension.labels);
     }
@@ -113,27 +125,21 @@ std::vector<BoundInput> read_inputs(const Model& model, const std::vector<Bindin
   std::erase_if(inputs, [](const BoundInput& bound) { return bound.input == nullptr; });
   for (const Input& input : model.inputs) {
     if (!input.used || std::ranges::count(bindings, input.name, &Binding::input) > 0) continue;
-    inputs.push_back(read_input(input, nullptr, *model.graph, options, cache));
+    inputs.push_back(read_input(input, nullptr, model, options, cache));
   }
   return inputs;
 }
 
-std::vector<Axis> find_axes(const Model& model, const std::vector<std::string>& names) {
-  const Graph& graph = *model.graph;
-  std::vector<Axis> axes;
-  for (const std::string& name : names) {
-    const std::size_t before = axes.size();
-    std::vector<std::string> known;
-    for (Axis axis = 0; axis < model.axis_count; ++axis) {
-      known.push_back(graph.axes[axis].name);
-      if (known.back() == name || short_name(graph, axis) == name) axes.push_back(graph.original(axis));
-    }
-    if (axes.size() == before) {
-      throw UserError(fmt::format("{}: the model has no such axis\n  its axes are {}",
-                                  option("drop-incomplete", name), some_of(known, 20)));
+void refuse_selecting_known(const Model& model, const Inputs& options, const AxisLabels& known) {
+  for (const auto& [kind, pairs] :
+       {std::pair("keep", &options.keep), {"most-variable", &options.most_variable}}) {
+    for (const auto& [name, value] : *pairs) {
+      for (const Axis axis : find_axes(model, kind, name)) {
+        if (!known.empty() && !known[axis].empty())
+          throw UserError(option(kind, name) + ": new samples take the fit's own labels of that axis");
+      }
     }
   }
-  return axes;
 }
 
 void check_declared_sizes(const Model& model, const AxisLabels& labels) {
@@ -238,19 +244,35 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inp
                ReadCache* cache, const AxisLabels& known) try {
   Model& model = problem.model;
   refuse_unbound(model, bindings);
-  const std::vector<Axis> droppable = find_axes(model, options.drop_incomplete);
+  std::vector<Axis> droppable;
+  for (const std::string& name : options.drop_incomplete)
+    std::ranges::copy(find_axes(model, "drop-incomplete", name), std::back_inserter(droppable));
+  refuse_selecting_known(model, options, known);
 
   std::vector<BoundInput> inputs = read_inputs(model, bindings, options, cache);
   hold_unstreamable(inputs, model);
 
+  for (BoundInput& bound : inputs) {
+    if (!bound.source.empty() && holds_covariates(*bound.input, model))
+      expand_levels(bound, known.empty() ? LabelList() : known[bound.axes[1]]);
+  }
+  const std::vector<Renaming> renamings = find_renamings(problem, options, inputs, known);
+
   const std::deque<Input> stand_ins = claim_known_labels(inputs, *model.graph, known);
   choose_row_labels(inputs);
-  orient(inputs, *model.graph);
+  orient(inputs, *model.graph, renamings);
+  rename(std::span(inputs).subspan(stand_ins.size()), renamings, *model.graph);
   set_aside(inputs, *model.graph);
   AxisLabels labels = align(inputs, model);
   drop_unknown_labels(inputs, labels, known);
+  keep_marked(inputs, labels, model, options, renamings);
   choose_streams(inputs, model, labels);
-  complete(inputs, labels, model, droppable);
+  // Features vary over the samples that stay, and only the features that stay must be complete.
+  drop_incomplete(inputs, labels, model, droppable);
+  keep_most_variable(inputs, labels, model, options);
+  drop_incomplete(inputs, labels, model, {});
+  for (const BoundInput& bound : inputs) refuse_incomplete(bound, labels, model);
+  settle_levels(inputs, labels, known);
   inputs.erase(inputs.begin(), inputs.begin() + std::ssize(stand_ins));
   check_declared_sizes(model, labels);
 
@@ -276,6 +298,11 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inp
   }
   for (Axis axis = 0; axis < model.axis_count; ++axis) {
     if (const Axis original = model.graph->original(axis); original != axis) labels[axis] = labels[original];
+  }
+  problem.former_labels.clear();
+  for (const Renaming& renaming : renamings) {
+    problem.former_labels[model.graph->axes[renaming.axis].name] =
+        former_labels(labels[renaming.axis], renaming.axis, renamings);
   }
   problem.data.labels = std::move(labels);
   set_axis_sizes(model, problem.data);

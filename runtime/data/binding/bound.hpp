@@ -3,6 +3,7 @@
 // The steps from arrays as their files have them to a data set, in the order in which they run.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,22 @@ using Places = std::vector<std::int32_t>;
 
 /// For each of the model's axes, copies aside.
 using AxisLabels = std::vector<std::vector<std::string>>;
+
+/// For each position on an axis, 1 if it is to go.
+using Marks = std::vector<std::uint8_t>;
+
+/// Other names for the labels of an axis.
+struct Renaming {
+  Axis axis = no_axis;
+  std::vector<std::string> from;
+  std::vector<std::string> to;
+  std::string source;  ///< empty if a fit remembered it
+
+  /// For each label its position in `from`, or -1. Empty if they are names of another kind.
+  std::vector<std::int32_t> rows_for(const Dimension& dimension) const;
+  /// Returns how many labels it found.
+  std::int64_t apply(Dimension& dimension) const;
+};
 
 /// An input that the model uses. One that takes its default has an array without labels.
 struct BoundInput {
@@ -49,11 +66,15 @@ inline std::string short_name(const Graph& graph, Axis axis) {
 /// Reads the matrices that are still `unread` and that could not be streamed.
 void hold_unstreamable(std::vector<BoundInput>& inputs, const Model& model);
 
+/// Turns each column of categories into a column for each of them. A fit's `known` columns say which they
+/// are.
+void expand_levels(BoundInput& bound, LabelList known);
+
 /// Rows that have both numbers and labels go by their labels, unless other inputs know only the numbers.
 void choose_row_labels(std::vector<BoundInput>& inputs);
 
 /// Decides which side of each matrix is its first axis, says why, and transposes it to match.
-void orient(std::vector<BoundInput>& inputs, const Graph& graph);
+void orient(std::vector<BoundInput>& inputs, const Graph& graph, const std::vector<Renaming>& renamings);
 
 /// Finds the identifiers, annotations and counters among each matrix's rows and columns.
 void set_aside(std::vector<BoundInput>& inputs, const Graph& graph);
@@ -64,10 +85,20 @@ AxisLabels align(std::vector<BoundInput>& inputs, const Model& model);
 /// Reads the rest that are `unread`, unless they and the fit would leave too little memory.
 void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const AxisLabels& labels);
 
-/// Takes labels off the axes in `droppable` where an input that must be complete is not, and refuses
-/// what is incomplete along any other. Also removes groups that no row belongs to.
-void complete(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model& model,
-              const std::vector<Axis>& droppable);
+/// Takes the marked labels off the axis, and returns them.
+std::vector<std::string> remove_labels(std::vector<BoundInput>& inputs, AxisLabels& labels, Axis axis,
+                                       const Marks& marks);
+
+/// Takes labels off the axes in `droppable` where an input that must be complete is not. Also removes groups
+/// that no row belongs to.
+void drop_incomplete(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model& model,
+                     const std::vector<Axis>& droppable);
+
+/// Refuses an input that must be complete and is not.
+void refuse_incomplete(const BoundInput& bound, const AxisLabels& labels, const Model& model);
+
+/// Removes the categories that no sample has, or refuses those that the `known` labels lack.
+void settle_levels(std::vector<BoundInput>& inputs, AxisLabels& labels, const AxisLabels& known);
 
 /// A label column's position on its label axis for each position on its row axis; -1 where it has none.
 std::vector<std::int32_t> arrange_codes(const BoundInput& bound, const AxisLabels& labels);
@@ -82,6 +113,12 @@ Array arrange_entries(BoundInput& bound, const std::vector<std::size_t>& sizes);
 
 /// Empties the lists of `present` that lack nothing.
 void drop_whole_axes(Missing& missing);
+
+/// Hands over this rank's rows of a matrix that is `unread`, a run at a time. The part's rows have the places
+/// 0, 1, 2, ... unless they are dropped, and `rows` are the places of those on the axis, which has this
+/// `size`.
+void for_each_own_part(const BoundInput& bound, std::int64_t size, std::int64_t extra_row_bytes,
+                       const std::function<void(BoundInput& part, const Places& rows)>& visit);
 
 /// In place of `check_entries` and `arrange`, for a matrix that is `unread`. Each rank reads its own rows.
 Array stream(const BoundInput& bound, const AxisLabels& labels);

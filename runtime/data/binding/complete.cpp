@@ -11,9 +11,6 @@
 namespace famc {
 namespace {
 
-/// For each position on an axis, 1 if something is wrong there.
-using Marks = std::vector<std::uint8_t>;
-
 /// The labels of one of the input's axes that its file does not have.
 Marks lacking_labels(const BoundInput& bound, std::size_t side, const AxisLabels& labels) {
   Marks marks(labels[bound.axes[side]].size(), 1);
@@ -43,28 +40,6 @@ std::vector<std::string> marked_labels(const Marks& marks, const std::vector<std
     if (marks[i] != 0) marked.push_back(labels[i]);
   }
   return marked;
-}
-
-/// Takes the marked labels off the axis, and returns them.
-std::vector<std::string> remove_labels(std::vector<BoundInput>& inputs, AxisLabels& labels, Axis axis,
-                                       const Marks& marks) {
-  std::vector<std::string> removed = marked_labels(marks, labels[axis]);
-  if (removed.empty()) return removed;
-  std::vector<std::string> kept;
-  Places moves(marks.size(), -1);
-  for (std::size_t i = 0; i < marks.size(); ++i) {
-    if (marks[i] != 0) continue;
-    moves[i] = static_cast<std::int32_t>(kept.size());
-    kept.push_back(std::move(labels[axis][i]));
-  }
-  labels[axis] = std::move(kept);
-  for (BoundInput& bound : inputs) {
-    for (std::size_t side = 0; side < bound.axes.size(); ++side) {
-      if (bound.axes[side] != axis) continue;
-      for (std::int32_t& place : bound.places[side]) place = place < 0 ? -1 : moves[place];
-    }
-  }
-  return removed;
 }
 
 /// A table of annotations often covers more samples, and so more groups, than the observed data do.
@@ -113,7 +88,47 @@ bool drop_once(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model&
   return false;
 }
 
+}  // namespace
+
+std::vector<std::int32_t> arrange_codes(const BoundInput& bound, const AxisLabels& labels) {
+  std::vector<std::int32_t> codes(labels[bound.axes[0]].size(), -1);
+  for (std::size_t row = 0; row < bound.array.codes.size(); ++row) {
+    const std::int32_t code = bound.array.codes[row];
+    if (bound.places[0][row] >= 0 && code >= 0) codes[bound.places[0][row]] = bound.places[1][code];
+  }
+  return codes;
+}
+
+std::vector<std::string> remove_labels(std::vector<BoundInput>& inputs, AxisLabels& labels, Axis axis,
+                                       const Marks& marks) {
+  std::vector<std::string> removed = marked_labels(marks, labels[axis]);
+  if (removed.empty()) return removed;
+  std::vector<std::string> kept;
+  Places moves(marks.size(), -1);
+  for (std::size_t i = 0; i < marks.size(); ++i) {
+    if (marks[i] != 0) continue;
+    moves[i] = static_cast<std::int32_t>(kept.size());
+    kept.push_back(std::move(labels[axis][i]));
+  }
+  labels[axis] = std::move(kept);
+  for (BoundInput& bound : inputs) {
+    for (std::size_t side = 0; side < bound.axes.size(); ++side) {
+      if (bound.axes[side] != axis) continue;
+      for (std::int32_t& place : bound.places[side]) place = place < 0 ? -1 : moves[place];
+    }
+  }
+  return removed;
+}
+
+void drop_incomplete(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model& model,
+                     const std::vector<Axis>& droppable) {
+  do {
+    remove_empty_groups(inputs, labels);
+  } while (drop_once(inputs, labels, model, droppable));
+}
+
 void refuse_incomplete(const BoundInput& bound, const AxisLabels& labels, const Model& model) {
+  if (!bound.must_be_complete()) return;
   if (bound.axes.empty() && std::isnan(bound.array.dense[0]))
     throw UserError(bound.title() + ": the value is missing");
   for (const auto find : {lacking_labels, labels_with_gaps}) {
@@ -133,27 +148,6 @@ void refuse_incomplete(const BoundInput& bound, const AxisLabels& labels, const 
                       axis, some_of(marked, 8), option("drop-incomplete", axis),
                       bound.is_label_column() ? "" : ", or give the data a default in the model"));
     }
-  }
-}
-
-}  // namespace
-
-std::vector<std::int32_t> arrange_codes(const BoundInput& bound, const AxisLabels& labels) {
-  std::vector<std::int32_t> codes(labels[bound.axes[0]].size(), -1);
-  for (std::size_t row = 0; row < bound.array.codes.size(); ++row) {
-    const std::int32_t code = bound.array.codes[row];
-    if (bound.places[0][row] >= 0 && code >= 0) codes[bound.places[0][row]] = bound.places[1][code];
-  }
-  return codes;
-}
-
-void complete(std::vector<BoundInput>& inputs, AxisLabels& labels, const Model& model,
-              const std::vector<Axis>& droppable) {
-  do {
-    remove_empty_groups(inputs, labels);
-  } while (drop_once(inputs, labels, model, droppable));
-  for (const BoundInput& bound : inputs) {
-    if (bound.must_be_complete()) refuse_incomplete(bound, labels, model);
   }
 }
 

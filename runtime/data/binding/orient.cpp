@@ -61,7 +61,8 @@ std::vector<std::size_t> sorted_hashes(const Dimension& dimension, const std::st
   return hashes;
 }
 
-std::vector<Meeting> find_meetings(const std::vector<BoundInput>& inputs) {
+std::vector<Meeting> find_meetings(const std::vector<BoundInput>& inputs,
+                                   const std::vector<Renaming>& renamings) {
   struct Slot {
     std::size_t input;
     std::size_t axis;
@@ -78,8 +79,11 @@ std::vector<Meeting> find_meetings(const std::vector<BoundInput>& inputs) {
     const BoundInput& bound = inputs[slot.input];
     const std::size_t side = dimension_of(bound, slot.axis, turned && is_free(bound));
     std::vector<std::size_t>& own = hashes[slot.input][side];
-    if (own.empty()) own = sorted_hashes(bound.array.dimensions[side], bound.array.path);
-    return own;
+    if (!own.empty()) return own;
+    if (renamings.empty()) return own = sorted_hashes(bound.array.dimensions[side], bound.array.path);
+    Dimension renamed = bound.array.dimensions[side];
+    for (const Renaming& renaming : renamings) renaming.apply(renamed);
+    return own = sorted_hashes(renamed, bound.array.path);
   };
   std::vector<Meeting> meetings;
   std::vector<std::size_t> common;
@@ -124,9 +128,8 @@ Reading judge(const std::vector<Meeting>& meetings, const Turns& turns) {
 
 /// Inputs must be turned together, since two views that both have samples in columns match only then.
 /// This tries every combination of a few; of many, it climbs from none turned and from all turned.
-std::vector<Reading> try_readings(const std::vector<BoundInput>& inputs,
-                                  const std::vector<std::size_t>& free) {
-  const std::vector<Meeting> meetings = find_meetings(inputs);
+std::vector<Reading> try_readings(const std::vector<BoundInput>& inputs, const std::vector<std::size_t>& free,
+                                  const std::vector<Meeting>& meetings) {
   std::vector<Reading> readings;
   Turns turns(inputs.size());
   if (free.size() <= 10) {
@@ -204,14 +207,15 @@ const Reading* weigh_shares(const std::vector<Reading>& readings, const Reading*
                   sides[1].origin, option("transpose", bound.name + "=no"), sides[0].origin));
 }
 
-void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& free, const Graph& graph) {
+void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& free, const Graph& graph,
+            const std::vector<Renaming>& renamings) {
   std::vector<std::string> clues(inputs.size());
   std::vector<std::size_t> observed;
   for (const std::size_t input : free) {
     clues[input] = follow_clue(inputs[input], graph);
     if (inputs[input].is_observed()) observed.push_back(input);
   }
-  const std::vector<Reading> readings = try_readings(inputs, free);
+  const std::vector<Reading> readings = try_readings(inputs, free, find_meetings(inputs, renamings));
   const auto leaves = [](const std::vector<std::size_t>& some) {
     return [&some](const Reading& reading) {
       return std::ranges::none_of(some, [&](std::size_t input) { return reading.turns[input] != 0; });
@@ -253,12 +257,12 @@ void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& fre
 
 }  // namespace
 
-void orient(std::vector<BoundInput>& inputs, const Graph& graph) {
+void orient(std::vector<BoundInput>& inputs, const Graph& graph, const std::vector<Renaming>& renamings) {
   std::vector<std::size_t> free;
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (is_free(inputs[input])) free.push_back(input);
   }
-  if (!free.empty()) decide(inputs, free, graph);
+  if (!free.empty()) decide(inputs, free, graph, renamings);
   for (BoundInput& bound : inputs) {
     const MemoryWatch watch(bound.source, "it is held twice while it is transposed");
     if (bound.is_matrix() && bound.array.reversed) transpose(bound.array);

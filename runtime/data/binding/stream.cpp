@@ -193,24 +193,12 @@ void choose_streams(std::vector<BoundInput>& inputs, const Model& model, const A
   }
 }
 
-Array stream(const BoundInput& bound, const AxisLabels& labels) {
-  const std::int64_t rows = std::ssize(labels[bound.axes[0]]);
-  const std::size_t width = labels[bound.axes[1]].size();
-  const auto columns = static_cast<std::int64_t>(width);
-  const Slab own = own_rows(rows);
+void for_each_own_part(const BoundInput& bound, std::int64_t size, std::int64_t extra_row_bytes,
+                       const std::function<void(BoundInput&, const Places&)>& visit) {
+  const Slab own = own_rows(size);
   const auto is_own = [&](std::int32_t place) { return place >= own.first && place < own.beyond; };
-  const auto scratch = std::make_shared<ScratchRows>(own.first, own.beyond, columns);
-  Gaps gaps(own, columns);
-  Tally tally;
-
-  const bool turns_dense =
-      bound.array.unread->encoding == Encoding::Dense || bound.input->fallback.value_or(0) != 0;
-  Pass pass{.extra_row_bytes = turns_dense && columns != bound.array.unread->columns ? 4 * columns : 0};
-  std::vector<bool> in_file(own.beyond - own.first);
-  for (const std::int32_t place : bound.places[0]) {
-    pass.wanted.push_back(is_own(place));
-    if (is_own(place)) in_file[place - own.first] = true;
-  }
+  Pass pass{.extra_row_bytes = extra_row_bytes};
+  for (const std::int32_t place : bound.places[0]) pass.wanted.push_back(is_own(place));
   for_each_part(bound, std::move(pass), [&](std::int64_t first, BoundInput& part) {
     Places places;
     for (std::size_t i = 0; i < part.places[0].size(); ++i) {
@@ -218,6 +206,26 @@ Array stream(const BoundInput& bound, const AxisLabels& labels) {
       part.places[0][i] = static_cast<std::int32_t>(places.size());
       places.push_back(bound.places[0][first + i]);
     }
+    visit(part, places);
+  });
+}
+
+Array stream(const BoundInput& bound, const AxisLabels& labels) {
+  const std::int64_t rows = std::ssize(labels[bound.axes[0]]);
+  const std::size_t width = labels[bound.axes[1]].size();
+  const auto columns = static_cast<std::int64_t>(width);
+  const Slab own = own_rows(rows);
+  const auto scratch = std::make_shared<ScratchRows>(own.first, own.beyond, columns);
+  Gaps gaps(own, columns);
+  Tally tally;
+
+  const bool turns_dense =
+      bound.array.unread->encoding == Encoding::Dense || bound.input->fallback.value_or(0) != 0;
+  std::vector<bool> in_file(own.beyond - own.first);
+  const std::int64_t extra_row_bytes =
+      turns_dense && columns != bound.array.unread->columns ? 4 * columns : 0;
+  for_each_own_part(bound, rows, extra_row_bytes, [&](BoundInput& part, const Places& places) {
+    for (const std::int32_t place : places) in_file[place - own.first] = true;
     check_entries(part);
     const Array entries = arrange_entries(part, {places.size(), width});
     scratch->add(entries, places);

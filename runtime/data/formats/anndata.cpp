@@ -33,18 +33,18 @@ Names read_plain_column(const Hdf5Node& column) {
   return texts;
 }
 
-Names decode(const Hdf5Node& codes, const Hdf5Node& categories) {
+StoredColumn decode(const Hdf5Node& codes, const Hdf5Node& categories) {
   const Names names = read_plain_column(categories);
   Names texts;
   for (const std::int64_t code : codes.numbers<std::int64_t>()) {
     if (code < -1 || code >= std::ssize(names)) codes.fail(fmt::format("the code {} has no category", code));
     texts.push_back(code < 0 ? "" : names[code]);
   }
-  return texts;
+  return {.texts = std::move(texts), .is_categorical = true};
 }
 
 /// Categories are beside their codes since anndata 0.8, in `__categories` in 0.7, and in `uns` before that.
-Names read_column(const Hdf5Node& object, const Hdf5Node& frame, const std::string& name) {
+StoredColumn read_column(const Hdf5Node& object, const Hdf5Node& frame, const std::string& name) {
   const Hdf5Node column = frame[name];
   if (column.has("codes")) return decode(column["codes"], column["categories"]);
   if (frame.has("__categories") && frame["__categories"].has(name))
@@ -53,13 +53,13 @@ Names read_column(const Hdf5Node& object, const Hdf5Node& frame, const std::stri
       object["uns"].has(name + "_categories")) {
     return decode(column, object["uns"][name + "_categories"]);
   }
-  return read_plain_column(column);
+  return {.texts = read_plain_column(column)};
 }
 
 Dimension read_index(const Hdf5Node& object, const Hdf5Node& frame, const std::string& item) {
   std::string name = frame.text_attribute("_index");
   if (name.empty()) name = frame.is_group() || frame.children().empty() ? "_index" : frame.children()[0];
-  Dimension dimension = labelled_dimension(item, read_column(object, frame, name));
+  Dimension dimension = labelled_dimension(item, read_column(object, frame, name).texts);
   dimension.origin = frame.name() + " names";
   return dimension;
 }
@@ -92,7 +92,7 @@ bool has_x(const Hdf5Node& object) {
 LabelledArray read_frame(const Hdf5Node& object, const Hdf5Node& frame, Dimension rows, const Names& names,
                          const Wanted& wanted) {
   const auto reader = [&](const std::string& name) { return read_column(object, frame, name); };
-  return read_table_columns(frame, std::move(rows), names, reader, wanted.labels);
+  return read_table_columns(frame, std::move(rows), names, reader, wanted);
 }
 
 /// An entry of `obsm` or `varm`: a matrix with numbered columns, or a data frame.

@@ -8,8 +8,8 @@
 
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/formats/stored_matrix.hpp"
-#include "runtime/data/read.hpp"
 #include "runtime/data/sparse_rows.hpp"
+#include "runtime/data/text/columns.hpp"
 #include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
@@ -19,6 +19,18 @@ namespace {
 
 void refuse_damage(const Hdf5Node& group, const std::optional<std::string>& fault) {
   if (fault) group.fail("this sparse matrix is damaged: " + *fault);
+}
+
+TextColumn encoded(const std::vector<std::string>& texts) {
+  TextColumn column;
+  for (const std::string& text : texts) {
+    if (text.empty()) {
+      column.add_missing();
+    } else {
+      column.add(text);
+    }
+  }
+  return column;
 }
 
 }  // namespace
@@ -98,45 +110,41 @@ LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension column
 }
 
 LabelledArray read_table_columns(const Hdf5Node& table, Dimension rows, const std::vector<std::string>& names,
-                                 const ColumnReader& read_column, bool as_labels) {
-  if (names.empty() || (as_labels && names.size() > 1)) {
+                                 const ColumnReader& read_column, const Wanted& wanted) {
+  if (names.empty() || (wanted.labels && names.size() > 1)) {
     table.fail(fmt::format("pick one column, as in PATH:{}/NAME\n  it holds {}", table.name(),
                            some_of(table.children(), 30)));
   }
   const std::size_t height = rows.labels.size();
   const auto entries_of = [&](const std::string& name) {
-    std::vector<std::string> texts = read_column(name);
-    if (texts.size() != height)
-      table[name].fail(fmt::format("it has {} entries for {} labels", texts.size(), height));
-    return texts;
+    StoredColumn column = read_column(name);
+    if (column.texts.size() != height)
+      table[name].fail(fmt::format("it has {} entries for {} labels", column.texts.size(), height));
+    return column;
   };
-  if (as_labels) {
-    TextColumn column;
-    for (const std::string& text : entries_of(names[0])) {
-      if (text.empty()) {
-        column.add_missing();
-      } else {
-        column.add(text);
-      }
-    }
-    return label_column(std::move(rows), names[0], std::move(column));
-  }
+  if (wanted.labels) return label_column(std::move(rows), names[0], encoded(entries_of(names[0]).texts));
+
   LabelledArray matrix;
   matrix.dense = allocate<float>(static_cast<double>(height) * static_cast<double>(names.size()));
+  matrix.dimensions.push_back(std::move(rows));
+  matrix.dimensions.emplace_back(labelled_dimension("column", names)).is_picked = true;
+  const Dimension& down = matrix.dimensions[0];
   for (std::size_t column = 0; column < names.size(); ++column) {
-    const std::vector<std::string> texts = entries_of(names[column]);
-    for (std::size_t row = 0; row < height; ++row) {
-      const auto value = parse_number(texts[row]);
-      if (!value) {
-        table[names[column]].fail(fmt::format("{} {} has {}, which is not a number", rows.item,
-                                              in_quotes(rows.labels[row]), in_quotes(texts[row])));
-      }
+    std::string& name = matrix.dimensions[1].labels[column];
+    const auto asked = wanted.may_have_levels && !table.has(name) ? name_in_factor(name) : std::nullopt;
+    name = asked.value_or(name);
+    const auto [texts, is_categorical] = entries_of(name);
+    std::size_t row = 0;
+    for (std::optional<float> value; row < height && (value = parse_number(texts[row])); ++row)
       matrix.dense.own()[(row * names.size()) + column] = *value;
+    if (wanted.may_have_levels &&
+        (asked || is_categorical || (row < height && holds_categories(encoded(texts))))) {
+      put_categories(matrix, column, encoded(texts));
+    } else if (row < height) {
+      table[name].fail(fmt::format("{} {} has {}, which is not a number", down.item,
+                                   in_quotes(down.labels[row]), in_quotes(texts[row])));
     }
   }
-  matrix.dimensions.push_back(std::move(rows));
-  matrix.dimensions.push_back(labelled_dimension("column", names));
-  matrix.dimensions[1].is_picked = true;
   return matrix;
 }
 

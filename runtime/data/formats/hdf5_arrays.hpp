@@ -8,6 +8,7 @@
 
 #include "runtime/data/formats/hdf5.hpp"
 #include "runtime/data/labelled.hpp"
+#include "runtime/data/read.hpp"
 
 namespace famc {
 
@@ -29,12 +30,16 @@ LabelledArray read_matrix(const Hdf5Node& node, Dimension rows, Dimension column
 /// The same, with its entries `unread`.
 LabelledArray open_matrix(const Hdf5Node& node, Dimension rows, Dimension columns);
 
-/// The entries of a table's column as text, empty where they are missing.
-using ColumnReader = std::function<std::vector<std::string>(const std::string& name)>;
+struct StoredColumn {
+  std::vector<std::string> texts;  ///< empty where they are missing
+  bool is_categorical = false;
+};
+
+using ColumnReader = std::function<StoredColumn(const std::string& name)>;
 
 /// Some columns of `table` as a matrix, or a single one as a label column.
 LabelledArray read_table_columns(const Hdf5Node& table, Dimension rows, const std::vector<std::string>& names,
-                                 const ColumnReader& read_column, bool as_labels);
+                                 const ColumnReader& read_column, const Wanted& wanted);
 
 /// The columns that `selector` picks: the one of that name, or else those between its commas.
 std::vector<std::string> picked_names(const Hdf5Node& table, const std::string& selector);

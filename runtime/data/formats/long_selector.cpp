@@ -82,7 +82,7 @@ bool names_a_column(const std::string& item) { return item.find('=') != std::str
 Layout find_table_layout(const LineReader& lines, const std::string& selector) {
   Names picked = selector_items(selector);
   std::erase_if(picked, [](const std::string& item) { return item.starts_with("view="); });
-  for (std::string& item : picked) item.erase(0, item.find('=') + 1);
+  for (std::string& item : picked) item = name_in_factor(item).value_or(item.substr(item.find('=') + 1));
   return find_layout(lines, picked);
 }
 

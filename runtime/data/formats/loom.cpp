@@ -63,13 +63,12 @@ LabelledArray read_loom(const Hdf5Node& root, const ReadRequest& request) {
   if (part == "col_attrs" || part == "row_attrs") {
     const Hdf5Node table = root[part];
     Dimension rows = read_side(root, part == "col_attrs", notes);
-    const auto reader = [&](const std::string& name) { return read_texts(table[name]); };
+    const auto reader = [&](const std::string& name) { return StoredColumn{read_texts(table[name])}; };
     if (const std::int64_t width = table.has(rest) ? matrix_shape(table[rest])[1] : 1; width > 1) {
       array =
           read_matrix(table[rest], std::move(rows), numbered_dimension("column", width), request.progress);
     } else {
-      array = read_table_columns(table, std::move(rows), picked_names(table, rest), reader,
-                                 request.wanted.labels);
+      array = read_table_columns(table, std::move(rows), picked_names(table, rest), reader, request.wanted);
     }
   } else {
     const Hdf5Node matrix = rest.empty() ? root[part] : root[part][rest];

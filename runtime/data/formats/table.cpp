@@ -44,11 +44,15 @@ std::size_t likely_label_column(const Layout& layout) {
 }
 
 std::vector<std::size_t> pick_columns(const LineReader& lines, const Layout& layout,
-                                      const std::string& selector) {
+                                      const std::string& selector, std::vector<std::size_t>* factors) {
   if (selector.empty()) return {};
   const auto is_name = [&](const std::string& name) { return std::ranges::count(layout.names, name) > 0; };
   std::vector<std::size_t> picked;
   for (const std::string& item : is_name(selector) ? std::vector{selector} : selector_items(selector)) {
+    if (const auto name = name_in_factor(item); name && factors != nullptr && !is_name(item)) {
+      picked.push_back(factors->emplace_back(find_column(lines, layout, *name)));
+      continue;
+    }
     if (is_name(item) || !is_column_range(item)) {
       picked.push_back(find_column(lines, layout, item));
       continue;
@@ -191,9 +195,10 @@ void prepend_column(const LineReader& lines, Columns& columns, std::size_t width
 
 /// Which columns of a wide table are read, and as what.
 struct WidePlan {
-  std::size_t labels = 0;           ///< the column that likely labels the rows
-  bool may_number_rows = false;     ///< then the next one does
-  std::vector<std::size_t> picked;  ///< those that hold the data
+  std::size_t labels = 0;               ///< the column that likely labels the rows
+  bool may_number_rows = false;         ///< then the next one does
+  std::vector<std::size_t> picked;      ///< those that hold the data
+  std::vector<std::size_t> categories;  ///< among those
   std::vector<std::size_t> aside;
   ColumnPlan columns;
 
@@ -208,9 +213,16 @@ bool wants_whole_table(const ReadRequest& request) {
   return request.selector.empty() && request.wanted.axes.size() == 2 && !request.wanted.may_have_levels;
 }
 
+bool has_categories(const Layout& layout, std::size_t column) {
+  TextColumn sample;
+  for (const auto& row : layout.sample) sample.add(row[column]);
+  return holds_categories(sample);
+}
+
 WidePlan plan_wide_table(const LineReader& lines, const Layout& layout, const ReadRequest& request) {
-  WidePlan plan{.labels = likely_label_column(layout),
-                .picked = pick_columns(lines, layout, request.selector)};
+  WidePlan plan{.labels = likely_label_column(layout)};
+  plan.picked = pick_columns(lines, layout, request.selector,
+                             request.wanted.may_have_levels ? &plan.categories : nullptr);
   plan.may_number_rows = plan.labels == 0 && may_number_rows(layout, wants_whole_table(request));
   plan.text(plan.labels);
   if (plan.may_number_rows) plan.text(1);
@@ -223,8 +235,17 @@ WidePlan plan_wide_table(const LineReader& lines, const Layout& layout, const Re
     if (wants_whole_table(request)) plan.aside = take_annotations(layout, plan.picked);
   }
   if (!request.wanted.labels) {
-    plan.columns.numbers = plan.picked;
-    plan.columns.may_be_sparse = true;
+    for (const std::size_t column : plan.picked) {
+      const bool is_asked = std::ranges::count(plan.categories, column) > 0;
+      if (is_asked || (request.wanted.may_have_levels && has_categories(layout, column))) {
+        if (!is_asked) plan.categories.push_back(column);
+        plan.text(column);
+      } else {
+        plan.columns.numbers.push_back(column);
+      }
+    }
+    plan.columns.may_be_sparse = plan.categories.empty();
+    plan.columns.may_have_levels = request.wanted.may_have_levels;
   } else if (plan.picked.size() == 1) {
     plan.text(plan.picked[0]);
   } else {
@@ -253,12 +274,30 @@ Dimension find_rows(const LineReader& lines, const Layout& layout, const ReadReq
     return rows;
   }
   if (request.selector.empty() && !request.wanted.labels) {
-    prepend_column(lines, columns, plan.picked.size());
+    prepend_column(lines, columns, plan.columns.numbers.size());
     plan.picked.insert(plan.picked.begin(), 0);
   }
   columns.notes.push_back(fmt::format(
       "the first column, {}, is data and not labels, so the rows are numbered", in_quotes(layout.names[0])));
   return numbered_dimension("row", std::ssize(columns.lines));
+}
+
+/// Spreads the table's numbers out, to put its categories between them.
+void insert_categories(LabelledArray& table, WidePlan& plan, const Columns& columns) {
+  const std::size_t height = table.dimensions[0].labels.size();
+  const std::size_t width = plan.picked.size();
+  const std::size_t numeric = width - plan.categories.size();
+  const Entries<float> numbers =
+      std::exchange(table.dense, allocate<float>(static_cast<double>(height) * static_cast<double>(width)));
+  for (std::size_t column = 0, next = 0; column < width; ++column) {
+    if (std::ranges::count(plan.categories, plan.picked[column]) > 0) {
+      put_categories(table, column, columns.texts[plan.text(plan.picked[column])]);
+      continue;
+    }
+    for (std::size_t row = 0; row < height; ++row)
+      table.dense.own()[(row * width) + column] = numbers[(row * numeric) + next];
+    ++next;
+  }
 }
 
 LabelledArray read_wide_table(LineReader& lines, const Layout& layout, const ReadRequest& request) {
@@ -280,6 +319,7 @@ LabelledArray read_wide_table(LineReader& lines, const Layout& layout, const Rea
         !request.selector.empty() && std::ranges::none_of(selector_items(request.selector), is_column_range);
     table.dense = std::move(columns.dense);
     table.sparse = std::move(columns.sparse);
+    if (!plan.categories.empty()) insert_categories(table, plan, columns);
   }
   table.format = describe(layout, "table");
   table.notes = std::move(columns.notes);

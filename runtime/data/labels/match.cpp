@@ -225,6 +225,8 @@ bool is_genotype(const std::string& name) {
 }
 
 bool spellings_matter(const Families& families, LabelList names, std::span<const LabelList> known) {
+  // So many single letters are codes, drawn from both alphabets.
+  if (std::ranges::count(names, 1, &std::string::size) > 10) return true;
   std::unordered_set<std::string_view> listed;
   for (const LabelList list : known) listed.insert(list.begin(), list.end());
   return std::ranges::any_of(families, [&](const std::vector<std::int32_t>& family) {

@@ -56,7 +56,7 @@ const char* take_plain_number(const char* start, const char* end, char separator
 class RowParser {
  public:
   RowParser(const LineReader& lines, const Layout& layout, const ColumnPlan& plan)
-      : lines_(&lines), layout_(&layout), slots_(layout.width) {
+      : lines_(&lines), layout_(&layout), slots_(layout.width), may_have_levels_(plan.may_have_levels) {
     for (std::size_t i = 0; i < plan.texts.size(); ++i) slots_[plan.texts[i]].text = static_cast<int>(i);
     for (std::size_t i = 0; i < plan.numbers.size(); ++i)
       slots_[plan.numbers[i]].number = static_cast<int>(i);
@@ -129,6 +129,10 @@ class RowParser {
         text.find(',') != std::string_view::npos) {
       return "save the numbers without thousands separators";
     }
+    if (may_have_levels_) {
+      return "write NA for a missing number or, if the column holds categories, pick it as factor(" +
+             layout_->names[column] + ")";
+    }
     if (is_text_column(*layout_, column)) {
       return "this column holds text: pick the columns to use, as in PATH:age,weight or PATH:3-,\n"
              "  or read a long table as PATH:AXIS=COLUMN,AXIS=COLUMN,VALUES";
@@ -141,6 +145,7 @@ class RowParser {
   const LineReader* lines_;
   const Layout* layout_;
   std::vector<Slot> slots_;
+  bool may_have_levels_;
 };
 
 /// Faults and marks are gathered in the order of the lines, so that no thread count changes a message.
@@ -270,6 +275,32 @@ Columns read_columns(LineReader& lines, const Layout& layout, const ColumnPlan& 
   }
   check_marks(marks, parser, columns);
   return columns;
+}
+
+std::optional<std::string> name_in_factor(const std::string& item) {
+  constexpr std::string_view start = "factor(";
+  if (!item.starts_with(start) || !item.ends_with(')')) return std::nullopt;
+  return item.substr(start.size(), item.size() - start.size() - 1);
+}
+
+bool holds_categories(const TextColumn& column) {
+  int balance = 0;
+  for (const std::string& name : column.names) {
+    if (!means_missing(name)) balance += parse_number(name) || parse_comma_number(name) ? -1 : 1;
+  }
+  return balance > 0;
+}
+
+void put_categories(LabelledArray& matrix, std::size_t column, const TextColumn& texts) {
+  Dimension& across = matrix.dimensions[1];
+  TextColumn marked = with_missing_marked(texts);
+  std::vector<float>& entries = matrix.dense.own();
+  for (std::size_t row = 0; row < marked.codes.size(); ++row) {
+    const std::int32_t code = marked.codes[row];
+    entries[(row * across.labels.size()) + column] = code < 0 ? not_available : static_cast<float>(code);
+  }
+  across.levels.resize(across.labels.size());
+  across.levels[column] = std::move(marked.names);
 }
 
 TextColumn with_missing_marked(const TextColumn& column) {

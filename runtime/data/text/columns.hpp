@@ -18,6 +18,7 @@ struct ColumnPlan {
   std::vector<std::size_t> texts;
   std::vector<std::size_t> numbers;
   bool may_be_sparse = false;
+  bool may_have_levels = false;  ///< for the advice on a column that is not all numbers
 };
 
 struct Columns {
@@ -31,6 +32,15 @@ struct Columns {
 
 /// Reads to the end of the file.
 Columns read_columns(LineReader& lines, const Layout& layout, const ColumnPlan& plan);
+
+/// The NAME in `factor(NAME)`, which asks for a column's numbers to be taken as categories.
+std::optional<std::string> name_in_factor(const std::string& item);
+
+/// Whether most of a column's distinct values are not numbers. A few words among numbers are likelier slips.
+bool holds_categories(const TextColumn& column);
+
+/// Fills one column of a dense matrix with each row's position among the categories.
+void put_categories(LabelledArray& matrix, std::size_t column, const TextColumn& texts);
 
 /// Marks the rows that say `NA`, or nothing, as missing.
 TextColumn with_missing_marked(const TextColumn& column);
