@@ -407,3 +407,18 @@ def test_a_table_beyond_the_memory_is_refused_by_name(famc, kind):
     assert "big.csv.gz" in message
     assert "ulimit -v" in message
     assert not list(famc.folder.glob("fit/*.h5*"))
+
+
+def test_a_feature_without_values_is_named_and_predicted_as_missing(famc):
+    values = table(columns=6).astype(float)
+    values.assign(g3=np.nan).to_csv(famc.folder / "a.csv")
+    done = famc("fit", "mofa", "--data", "a=a.csv", "--set", "factor=1", "--steps", 100, "--out", "fit")
+    assert "with no value at all: 'g3'" in done.stderr
+    for statistic in ("mean", "sd"):
+        predicted = famc.table("predict", "fit", "a", "--stat", statistic)
+        assert predicted.isna().sum().tolist() == [0, 0, 0, len(values), 0, 0]
+    # The fit knows nothing of it, so its values in new samples must not move them.
+    values.to_csv(famc.folder / "new.csv")
+    placed, without = (famc.table("predict", "fit", "a", "--data", f"a={name}.csv") for name in ("new", "a"))
+    pd.testing.assert_frame_equal(placed, without)
+    assert placed.isna().sum().tolist() == [0, 0, 0, len(values), 0, 0]

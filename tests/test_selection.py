@@ -15,6 +15,10 @@ data covariates[cell, covariate]
 latent known[cell, gene] ~ Regression(covariates, cell, covariate)
 observe y ~ Normal(known, 1)
 """
+FACTOR = """latent z[cell] ~ Normal(0, 1)
+param w[gene] = 1
+let level = z * w
+observe"""
 STORAGE = {"dense": np.asarray, "csr": sparse.csr_matrix, "csc": sparse.csc_matrix}
 HOW = [[], ["--stream"]]
 
@@ -164,3 +168,36 @@ def test_what_is_not_a_category(tmp_path):
     same(bound["covariates"], indicators(data.obs.drop("c1"), ["site"]))
     times = bind(tmp_path, "mefisto", "y=a.h5ad", "covariates=a.h5ad:obs/plate")["covariates"]
     same(times, data.obs[["plate"]].astype(int))
+
+
+def test_a_fit_remembers_its_features_and_categories_for_new_samples(famc):
+    data, new = cells(), cells(4, seed=1)
+    new.obs["site"] = ["Pune", "oslo", "Pune", "Oslo"]
+    data.write_h5ad(famc.folder / "a.h5ad")
+    new[:, ::-1].copy().write_h5ad(famc.folder / "new.h5ad")
+    # A table does not show that the plates' numbers are categories, but the fit knows.
+    new.obs.to_csv(famc.folder / "new.csv")
+    (famc.folder / "model.fam").write_text(
+        MODEL.replace("(known, 1)", "(known + level, 1)").replace("observe", FACTOR)
+    )
+    (famc.folder / "options.toml").write_text('keep.gene = "a.h5ad:var/chosen"\nmost_variable.gene = 10\n')
+    options = ["--data", "covariates=a.h5ad:obs/site,plate", "--labels", "gene=a.h5ad:var/symbol"]
+    famc("fit", "model.fam", "--data", "y=a.h5ad", *options, "--config", "options.toml", "--out", "fit")
+    genes = famc.table("predict", "fit", "y").columns
+    assert len(genes) == 10
+    assert set(genes) < set(data.var["symbol"][data.var["chosen"]])
+    (famc.folder / "a.h5ad").unlink()
+
+    new.obs["site"] = ["Pune", "Oslo", "Pune", "Oslo"]
+    columns = indicators(data.obs, ["site", "plate"]).columns
+    indicators(new.obs, ["site", "plate"]).reindex(columns=columns, fill_value=False).to_csv(
+        famc.folder / "x.csv"
+    )
+    new.to_df().set_axis(new.var["symbol"], axis=1)[genes].to_csv(famc.folder / "y.csv")
+    by_hand = famc.table("predict", "fit", "y", "--data", "y=y.csv", "--data", "covariates=x.csv")
+    command = ["predict", "fit", "y", "--data", "y=new.h5ad", "--data", "covariates=new.csv:plate,site"]
+    pd.testing.assert_frame_equal(famc.table(*command), by_hand)
+
+    assert "the fit's own labels" in famc(*command, "--keep", "gene=new.h5ad:var/chosen", status=2).stderr
+    new.obs.assign(site="Cork").to_csv(famc.folder / "new.csv")
+    assert "'c0' has 'site=Cork', which no sample of the fit had" in famc(*command, status=2).stderr

@@ -21,6 +21,9 @@ struct Words {
   std::string config;
   std::vector<std::string> data;
   std::vector<std::string> settings;
+  std::vector<std::string> keep;
+  std::vector<std::string> most_variable;
+  std::vector<std::string> labels;
   std::vector<std::string> sizes;
   std::vector<std::string> fixed;
   std::vector<std::string> vary;
@@ -97,6 +100,10 @@ void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
            "Take this input's columns as its first axis, or never");
   add_list(command, "--drop-incomplete", arguments.data.drop_incomplete, "AXIS",
            "Drop the labels that an input lacks");
+  add_list(command, "--keep", words.keep, "AXIS=PATH:COLUMN",
+           "Only the labels for which that column is true");
+  add_list(command, "--most-variable", words.most_variable, "AXIS=N", "Only the N features that vary most");
+  add_list(command, "--labels", words.labels, "AXIS=PATH:COLUMN", "Other names for the labels of an axis");
   command.add_option("--config", words.config, "Read these settings from a TOML file")
       ->check(CLI::ExistingFile)
       ->option_text("FILE");
@@ -195,6 +202,8 @@ void add_prediction(CLI::App& command, Arguments& arguments, Words& words) {
   add_list(command, "--data", words.data, "NAME=PATH", "New samples to place, or just their covariates");
   add_list(command, "--transpose", arguments.data.transposes, "NAME", "As in fit");
   add_list(command, "--drop-incomplete", arguments.data.drop_incomplete, "AXIS", "As in fit");
+  add_list(command, "--keep", words.keep, "AXIS=PATH:COLUMN", "As in fit, for the new samples");
+  add_list(command, "--labels", words.labels, "AXIS=PATH:COLUMN", "As in fit");
   command
       .add_option("--along", arguments.new_axis, "The new samples' axis. Default: the observed data's first")
       ->type_name("AXIS");
@@ -393,6 +402,9 @@ void resolve(const Words& words, Arguments& arguments) {
     throw UserError("--steps is one start of a fixed length, so it takes neither --starts nor --max-steps");
   }
   arguments.data.bindings = split_pairs(words.data, "--data", "PATH");
+  arguments.data.keep = split_pairs(words.keep, "--keep", "PATH:COLUMN");
+  arguments.data.most_variable = split_pairs(words.most_variable, "--most-variable", "N");
+  arguments.data.labels = split_pairs(words.labels, "--labels", "PATH:COLUMN");
   arguments.settings = split_pairs(words.settings, "--set", "VALUE");
   arguments.simulation.sizes = split_pairs(words.sizes, "--size", "N");
   arguments.simulation.fixed = split_pairs(words.fixed, "--fix", "NUMBER");

@@ -45,18 +45,17 @@ ConfigEntry entry_of(const Leaf& leaf, const fs::path& path) {
   } else {
     entry.values.push_back(text_of(*leaf.node, entry.place));
   }
-  if (leaf.key == "data" || leaf.key == "set") {
+  const std::string table = leaf.key.substr(0, leaf.key.find('.'));
+  const bool names_files = table == "data" || table == "keep" || table == "labels";
+  if (names_files || table == "set" || table == "most_variable") entry.option = table;
+  if (leaf.key == table && (names_files || table == "set")) {
     throw UserError(
         fmt::format("{}: error: write a [{}] table, with a line for each name", entry.place, leaf.key));
-  }
-  if (leaf.key.starts_with("data.") || leaf.key.starts_with("set.")) {
-    entry.option = leaf.key.substr(0, leaf.key.find('.'));
   }
   for (std::string& value : entry.values) {
     const bool model_file =
         entry.option == "model" && (value.ends_with(".fam") || value.find('/') != value.npos);
-    if (entry.option == "data" || entry.option == "out" || entry.option == "gold" || model_file)
-      value = beside(value);
+    if (names_files || entry.option == "out" || entry.option == "gold" || model_file) value = beside(value);
     if (entry.option != leaf.key) value = leaf.key.substr(entry.option.size() + 1) + "=" + value;
   }
   std::ranges::replace(entry.option, '_', '-');

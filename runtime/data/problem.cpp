@@ -4,11 +4,29 @@
 
 #include <algorithm>
 
+#include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bind.hpp"
+#include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/names.hpp"
+#include "runtime/data/labels/nouns.hpp"
 
 namespace famc {
+namespace {
+
+/// By its name, or since each label is centred or scaled by its own data. Along other axes, such as time, a
+/// model may well predict a label from its neighbours.
+bool holds_features(const Model& model, Axis axis) {
+  const Axis samples = sample_axis(model);
+  if (axis == samples) return false;
+  if (noun_of(short_name(*model.graph, axis)) == Noun::Feature) return true;
+  return std::ranges::any_of(model.observations, [&](Observation observation) {
+    return observation.mean && std::ranges::any_of(sample_statistics({&observation.mean}, samples),
+                                                   [&](Node statistic) { return statistic->axes.has(axis); });
+  });
+}
+
+}  // namespace
 
 Inputs& Inputs::add(const std::string& name, const std::string& source) {
   bindings.emplace_back(name, source);
@@ -51,6 +69,28 @@ double data_bytes(const Problem& problem, bool with_streamed) {
                                          : problem.model.graph->volume(Axes(problem.model.inputs[i].axes));
   }
   return 4 * words;
+}
+
+std::vector<std::vector<std::uint8_t>> find_unobserved(const Problem& problem) {
+  if (!problem.unobserved.empty()) return problem.unobserved;
+  const Model& model = problem.model;
+  std::vector<Marks> unobserved(model.axis_count);
+  for (Axis axis = 0; axis < model.axis_count; ++axis) {
+    if (!holds_features(model, axis)) continue;
+    Marks marks;
+    for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+      const Input& input = model.inputs[i];
+      const std::size_t side = std::ranges::find(input.axes, axis) - input.axes.begin();
+      if (!input.seen || side == input.axes.size()) continue;
+      const auto& present = problem.data.arrays[i].missing.present;
+      marks.resize(problem.data.labels[axis].size(), 1);
+      for (std::size_t at = 0; at < marks.size(); ++at) {
+        if (present.empty() || present[side].empty() || present[side][at] != 0) marks[at] = 0;
+      }
+    }
+    if (std::ranges::count(marks, 1) > 0) unobserved[axis] = std::move(marks);
+  }
+  return unobserved;
 }
 
 void set_axis_sizes(Model& model, const Dataset& data) {

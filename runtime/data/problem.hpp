@@ -65,6 +65,8 @@ struct Problem {
   double read_seconds = 0;
   /// By the name of an axis that `Inputs::labels` renamed: what the files call each of its labels.
   std::map<std::string, std::vector<std::string>> former_labels;
+  /// Of new samples alone: what `find_unobserved` says of the fit that they are placed in.
+  std::vector<std::vector<std::uint8_t>> unobserved;
 };
 
 /// What has been read, for binding the same files to several models.
@@ -79,6 +81,10 @@ std::string describe_inputs(const std::vector<InputReport>& inputs);
 
 /// Of the entries that are in memory, and perhaps of those that are streamed.
 double data_bytes(const Problem& problem, bool with_streamed);
+
+/// For each axis, 1 at each feature of which the fit saw no value; empty if there is none. Such a feature has
+/// no level of its own, so nothing can be predicted of it, nor learnt from it about new samples.
+std::vector<std::vector<std::uint8_t>> find_unobserved(const Problem& problem);
 
 /// Gives a freshly elaborated model the axis sizes of `data`, as when a saved fit is opened.
 void set_axis_sizes(Model& model, const Dataset& data);

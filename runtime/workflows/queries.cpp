@@ -22,9 +22,21 @@ const Named& find_named(const std::vector<Named>& things, const std::string& nam
   throw UserError(fault + (names.empty() ? "" : "; it has:") + names, "");
 }
 
+/// Makes NaN the row-major `values`, which start at row `first`, wherever a label is marked on its axis.
+void blank(std::vector<float>& values, std::int64_t first, const std::vector<Axis>& axes, const Graph& graph,
+           const std::vector<std::vector<std::uint8_t>>& marks) {
+  std::int64_t stride = 1;
+  for (std::size_t side = axes.size(); side-- > 0; stride *= graph.size(axes[side])) {
+    const std::vector<std::uint8_t>& own = marks.at(graph.original(axes[side]));
+    for (std::int64_t i = 0; i < std::ssize(values) && !own.empty(); ++i) {
+      if (own[((i / stride) + (side == 0 ? first : 0)) % std::ssize(own)] != 0) values[i] = NAN;
+    }
+  }
+}
+
 /// With a `noise`, the summary is an sd, and the mean of that variance is added to its square.
 Labelled answer(Query& query, const std::string& name, const Request& request, const RowSink& sink,
-                Node noise = {}) {
+                Node noise = {}, const std::vector<std::vector<std::uint8_t>>& unknown = {}) {
   const Axis samples = sample_axis(query.model);
   // Only a table with a row for each sample can be made a run of rows at a time.
   if (!sink || request.axes.empty() || request.axes[0] != samples || find_tie(query.model, samples) ||
@@ -37,6 +49,8 @@ Labelled answer(Query& query, const std::string& name, const Request& request, c
                     [&](std::int64_t first, auto& values) {
                       for (std::size_t i = 0; noise && i < values[0].size(); ++i)
                         values[0][i] = std::hypot(values[0][i], std::sqrt(std::max(values[1][i], 0.0F)));
+                      if (!unknown.empty())
+                        blank(values[0], first, request.axes, *query.model.graph, unknown);
                       if (sink) {
                         sink(label(query.result.problem, name, request.axes, std::move(values[0]), first));
                       } else {
@@ -81,7 +95,7 @@ Labelled predict(const Result& result, const std::string& name, Statistic statis
                     observation.place, observation.name, observation.mean ? "variance" : "mean"));
   }
   return answer(query, observation.name, {observation.mean, observation.axes, statistic}, sink,
-                spread ? observation.variance : Node());
+                spread ? observation.variance : Node(), find_unobserved(result.problem));
 }
 
 Result place(const Result& result, const Inputs& inputs, const std::string& along, const Context& context) {

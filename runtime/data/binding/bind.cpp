@@ -238,6 +238,18 @@ void drop_unknown_labels(std::vector<BoundInput>& inputs, AxisLabels& labels, co
   }
 }
 
+void drop_unobserved(std::vector<BoundInput>& inputs, const std::vector<Marks>& unobserved) {
+  for (BoundInput& bound : inputs) {
+    for (std::size_t side = 0; side < bound.axes.size() && bound.is_observed() && !unobserved.empty();
+         ++side) {
+      const Marks& marks = unobserved[bound.axes[side]];
+      if (marks.empty()) continue;
+      std::ranges::replace_if(
+          bound.places[side], [&](auto place) { return place >= 0 && marks[place] != 0; }, -1);
+    }
+  }
+}
+
 }  // namespace
 
 void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inputs& options,
@@ -265,6 +277,7 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inp
   set_aside(inputs, *model.graph);
   AxisLabels labels = align(inputs, model);
   drop_unknown_labels(inputs, labels, known);
+  drop_unobserved(inputs, problem.unobserved);
   keep_marked(inputs, labels, model, options, renamings);
   choose_streams(inputs, model, labels);
   // Features vary over the samples that stay, and only the features that stay must be complete.

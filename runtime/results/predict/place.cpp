@@ -56,6 +56,8 @@ void bind_new_samples(Problem& problem, const Problem& trained, const Inputs& op
   }
   std::vector<std::vector<std::string>> known = trained.data.labels;
   known[samples].clear();
+  problem.former_labels = trained.former_labels;
+  problem.unobserved = find_unobserved(trained);
   bind_data(problem, bindings, options, nullptr, known);
   for (const std::size_t i : unread) {
     Input& input = model.inputs[i];

@@ -189,6 +189,13 @@ void read_labels(const Group& group, Problem& problem) {
   set_axis_sizes(problem.model, problem.data);
 }
 
+void read_former_labels(const Group& group, Problem& problem) {
+  for (const AxisInfo& axis : problem.model.graph->axes) {
+    if (group.exist(link_name(axis.name)))
+      problem.former_labels[axis.name] = many_texts(group, link_name(axis.name));
+  }
+}
+
 void read_data(const Group& parent, Problem& problem) {
   const Model& model = problem.model;
   std::vector<Group> groups;
@@ -264,6 +271,7 @@ Result read_all(const Group& root, const std::filesystem::path& path, Purpose pu
       "the labels and the posterior are held whole; only data with a row for each sample can "
       "stay on disk");
   read_labels(root.getGroup("labels"), saved.problem);
+  if (root.exist("former_labels")) read_former_labels(root.getGroup("former_labels"), saved.problem);
 
   saved.fit.status = read_status(root);
   get(root, "failure", saved.fit.failure);

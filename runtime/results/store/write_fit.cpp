@@ -163,6 +163,10 @@ void write_all(const Group& root, const Result& result) {
 
   write_model(root.group("model"), problem);
   write_labels(root.group("labels"), problem);
+  if (!problem.former_labels.empty()) {
+    const Group former = root.group("former_labels");
+    for (const auto& [axis, labels] : problem.former_labels) put(former, link_name(axis), labels);
+  }
   write_data(root.group("data"), problem);
   write_posterior(root.group("posterior"), problem.model, fit.posterior);
   write_trace(root.group("trace"), fit.trace);

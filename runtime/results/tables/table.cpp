@@ -17,7 +17,7 @@ using Fields = std::vector<std::string>;
 /// The shortest text that reads back as the same float, with the spellings that both R and pandas take.
 void append_number(std::string& text, float value) {
   if (!std::isfinite(value)) {
-    text += std::isnan(value) ? "NaN" : value > 0 ? "Inf" : "-Inf";
+    text += std::isnan(value) ? "NA" : value > 0 ? "Inf" : "-Inf";
     return;
   }
   std::array<char, 32> digits;
