@@ -148,7 +148,13 @@ def test_samples_whose_respelling_is_ambiguous_are_refused(tmp_path):
     assert "not one to one: 'P.1'" in refused(tmp_path, VIEWS, *views)
 
 
-SLIPS = [str.upper, str.lower, " {} ".format, "{}\u00a0".format, lambda s: unicodedata.normalize("NFD", s)]
+SLIPS = [
+    str.upper,
+    str.lower,
+    " {} ".format,
+    "{}\u00a0".format,
+    lambda s: unicodedata.normalize("NFD", s),
+]
 
 
 @pytest.mark.parametrize("slip", SLIPS)
@@ -239,6 +245,13 @@ def test_rows_are_paired_by_patient_and_not_by_row_number(tmp_path, column, pati
     bound = bind(tmp_path, GROUPED, *views[:2], "group=group.csv:arm")
     same(bound["a.y"], rna)
     same(bound["b.y"], protein)
+    assert bound["group"].groups() == list(sheet["arm"])
+
+
+def test_a_sample_sheet_whose_samples_are_not_its_first_column(tmp_path):
+    sheet = pd.DataFrame({"patient": [1, 1, 2] * 3, "Sample_ID": SAMPLES, "arm": list("aabbbcccc")})
+    sheet[::-1].to_csv(tmp_path / "sheet.csv", index=False)
+    bound = bind(tmp_path, GROUPED, *saved(tmp_path, a=table()), "group=sheet.csv:arm")
     assert bound["group"].groups() == list(sheet["arm"])
 
 

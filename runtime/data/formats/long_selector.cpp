@@ -133,6 +133,7 @@ LongViews find_long_views(LineReader& lines, const std::string& selector) {
     Columns columns = read_columns(lines, layout, {.texts = {views}});
     merge_spellings(columns.texts[0].names, columns.texts[0].codes, columns.notes);
     found.views = std::move(columns.texts[0].names);
+    std::erase(found.views, "");
   }
   return found;
 }

@@ -197,8 +197,8 @@ void drop_repeats(const LineReader& lines, Columns& columns, const Repeats& repe
         fmt::format("passed over {} that said the same again", counted(std::ssize(repeats), "row")));
 }
 
-void refuse_missing_labels(const LineReader& lines, const Columns& columns, std::size_t axes) {
-  for (const TextColumn& column : std::span(columns.texts).first(axes)) {
+void refuse_missing_labels(const LineReader& lines, const Columns& columns, std::size_t count) {
+  for (const TextColumn& column : std::span(columns.texts).first(count)) {
     const auto empty = std::ranges::find(column.names, "");
     if (empty == column.names.end()) continue;
     const auto row = std::ranges::find(column.codes, empty - column.names.begin()) - column.codes.begin();
@@ -229,6 +229,7 @@ LabelledArray read_long_table(LineReader& lines, const Layout& layout, const Lon
     throw UserError(lines.path() + ": there is no column of views to pick from");
   if (has_views) plan.texts.push_back(views);
   Columns columns = read_columns(lines, layout, plan);
+  refuse_missing_labels(lines, columns, has_views && !wanted.labels ? axes + 1 : axes);
   if (has_views) keep_view(lines, columns, selector.view);
 
   const bool lists_ones = plan.numbers.empty() && !wanted.labels;
@@ -237,7 +238,6 @@ LabelledArray read_long_table(LineReader& lines, const Layout& layout, const Lon
     TextColumn& values = columns.texts.back() = with_missing_marked(columns.texts.back());
     merge_spellings(values.names, values.codes, columns.notes);
   }
-  refuse_missing_labels(lines, columns, axes);
   if (lists_edges(wanted)) fill_unknown_signs(columns);
   merge_labels(columns, wanted);
   Positions positions = find_positions(columns, axes);

@@ -34,9 +34,31 @@ std::vector<std::string> distinct_in_sample(const Layout& layout, std::size_t co
   return {distinct.begin(), distinct.end()};
 }
 
-/// The first column, unless that holds measurements and the last one holds a different name in each row.
+bool is_whole(const std::string& text) {
+  const auto value = parse_number(text);
+  return value && *value == std::round(*value);
+}
+
+/// Whether a column is named and filled like one of identifiers.
+bool holds_identifiers(const Layout& layout, std::size_t column) {
+  return names_identifiers(layout.names[column]) &&
+         (is_text_column(layout, column) ||
+          std::ranges::all_of(distinct_in_sample(layout, column), is_whole));
+}
+
+/// The first column, unless that repeats and another names the samples, or it holds measurements and the last
+/// one holds a different name in each row.
 std::size_t likely_label_column(const Layout& layout) {
   const std::size_t rows = layout.sample.size();
+  if (layout.has_header && !layout.names[0].empty() && noun_of(layout.names[0]) != Noun::Feature &&
+      distinct_in_sample(layout, 0).size() < rows) {
+    for (std::size_t column = 1; column < layout.width; ++column) {
+      if (holds_identifiers(layout, column) && noun_of(layout.names[column]) != Noun::Feature &&
+          distinct_in_sample(layout, column).size() == rows) {
+        return column;
+      }
+    }
+  }
   const std::size_t last = layout.width - 1;
   const bool at_end = !holds_labels(distinct_in_sample(layout, 0), rows, layout) &&
                       is_text_column(layout, last) && distinct_in_sample(layout, last).size() == rows;
@@ -74,22 +96,15 @@ std::vector<std::size_t> pick_columns(const LineReader& lines, const Layout& lay
   return picked;
 }
 
-bool is_whole(const std::string& text) {
-  const auto value = parse_number(text);
-  return value && *value == std::round(*value);
-}
-
 /// Whether the first column may only number the rows, with their labels in the second.
 bool may_number_rows(const Layout& layout, bool is_whole_table) {
   if (!layout.has_header || layout.width < 3 || !names_row_numbers(layout.names[0]) ||
       !std::ranges::all_of(distinct_in_sample(layout, 0), is_digits)) {
     return false;
   }
-  const std::vector<std::string> second = distinct_in_sample(layout, 1);
-  const bool is_text = is_text_column(layout, 1);
-  if (names_identifiers(layout.names[1]) && (is_text || std::ranges::all_of(second, is_whole)))
-    return is_whole_table || second.size() == layout.sample.size();
-  return is_text && second.size() == layout.sample.size();
+  const bool are_distinct = distinct_in_sample(layout, 1).size() == layout.sample.size();
+  return holds_identifiers(layout, 1) ? is_whole_table || are_distinct
+                                      : are_distinct && is_text_column(layout, 1);
 }
 
 /// The same, now that all the rows are read. Some may have been filtered out since they were numbered.

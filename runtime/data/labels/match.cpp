@@ -197,16 +197,20 @@ using Families = std::vector<std::vector<std::int32_t>>;
 
 /// The sets of two or more names with one key, each in the order of the names.
 Families find_families(LabelList names, Leeway leeway) {
+  // Within a column a final dot was typed. Between files it may be R's, and stand for a `+`.
+  const auto key = [&](std::string_view name) {
+    if (leeway > Leeway::Spacing && name.size() > 2 && name.ends_with('.')) name.remove_suffix(1);
+    return key_of(name, leeway);
+  };
   std::vector<std::pair<std::size_t, std::int32_t>> hashes;
   hashes.reserve(names.size());
   for (const std::string& name : names)
-    hashes.emplace_back(std::hash<std::string>{}(key_of(name, leeway)), hashes.size());
+    hashes.emplace_back(std::hash<std::string>{}(key(name)), hashes.size());
   std::ranges::sort(hashes);
   Families families;
   for (std::size_t i = 1; i < hashes.size(); ++i) {
     const auto [before, own] = std::pair(hashes[i - 1].second, hashes[i].second);
-    if (hashes[i - 1].first != hashes[i].first || key_of(names[before], leeway) != key_of(names[own], leeway))
-      continue;
+    if (hashes[i - 1].first != hashes[i].first || key(names[before]) != key(names[own])) continue;
     if (families.empty() || families.back().back() != before) families.push_back({before});
     families.back().push_back(own);
   }

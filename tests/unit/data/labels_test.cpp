@@ -91,6 +91,7 @@ TEST_CASE("letter case counts where the lists show that it does") {
   CHECK(match.places == Places{0, 3, -1});
   CHECK(match.ambiguous.empty());
   CHECK(merged({"Dl", "dl", "dl ", "Cad", "cad"}, genes) == Names{"Dl", "dl", "dl", "Cad", "cad"});
+  CHECK(merged({"Oslo.", "Oslo", "Lima"}) == Names{"Oslo", "Oslo", "Lima"});
   CHECK(merged({"AA", "Aa", "aa", " aa"}) == Names{"AA", "Aa", "aa", "aa"});
   CHECK(merged({"wt", "KO", "WT", "WT", "ko ", "KO"}) == Names{"WT", "KO", "WT", "WT", "KO", "KO"});
 }
