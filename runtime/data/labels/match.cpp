@@ -89,9 +89,9 @@ class Matcher {
     result_.places.assign(labels_.size(), -1);
     if (known_.empty()) return std::move(result_);
     match_equal();
-    if (!any_could_pair()) return std::move(result_);
+    const std::int64_t most = count_candidates();
     for (const Leeway leeway : {Leeway::Spacing, Leeway::Case, Leeway::Programs, Leeway::Symbols}) {
-      if (!is_done() && !match_within(leeway)) break;
+      if (respelt_ == most || !match_within(leeway)) break;
     }
     return std::move(result_);
   }
@@ -131,18 +131,18 @@ class Matcher {
     }
   }
 
-  /// Most lists just overlap in part, and this spares them the rest.
-  bool any_could_pair() const {
+  /// The most labels that could be respellings. Most lists have none, and this spares them the rest.
+  std::int64_t count_candidates() const {
     std::vector<std::size_t> hashes;
     for (std::size_t place = 0; place < known_.size() && !is_done(); ++place) {
       if (!states_[place].is_taken) hashes.push_back(hash_of_spellings(known_[place]));
     }
     std::ranges::sort(hashes);
+    std::int64_t count = 0;
     for (std::size_t i = 0; i < labels_.size() && !hashes.empty(); ++i) {
-      if (result_.places[i] < 0 && std::ranges::binary_search(hashes, hash_of_spellings(labels_[i])))
-        return true;
+      if (result_.places[i] < 0 && std::ranges::binary_search(hashes, hash_of_spellings(labels_[i]))) ++count;
     }
-    return false;
+    return count;
   }
 
   /// Returns false, having done nothing, if the leeway confuses more labels within the lists than it brings
