@@ -149,9 +149,9 @@ def test_an_export_replaces_nothing_unasked(famc, study):
     assert "--overwrite" in famc(*export, "rna.csv", status=2).stderr
     assert "the fit itself" in famc(*export, "fit/fit.h5", "--overwrite", status=2).stderr
     assert "no folder" in famc(*export, "nowhere/a.h5ad", status=2).stderr
-    (famc.folder / "other.csv").write_text("id,age\nS0,1\nS1,2\n")
+    (famc.folder / "other.csv").write_text("id,age\nT0,1\nT1,2\n")
     refusal = famc(*export, "rna.csv", "--overwrite", "--annotate", "other.csv", status=2).stderr
-    assert "'S0'" in refusal and "'s0'" in refusal
+    assert "'T0'" in refusal and "'s0'" in refusal
     assert (famc.folder / "rna.csv").read_bytes() == before
     assert "--to" in famc("export", "fit", "--format", "h5ad", status=2).stderr
     famc(*export, "rna.csv", "--overwrite")

@@ -151,6 +151,16 @@ def test_categories_get_a_column_each(tmp_path, source):
     same(bound, indicators(data.obs, ["site", "age", "plate"]))
 
 
+def test_ranks_choose_the_same_features(famc):
+    cells().write_h5ad(famc.folder / "a.h5ad")
+    options = ["--data", "a=a.h5ad", "--keep", "sample=a.h5ad:obs/passed", "--most-variable", "feature=9"]
+    for ranks in (1, 2):
+        famc("fit", "mofa", *options, "--set", "factor=1", "--steps", 1, "--out", ranks, ranks=ranks)
+    alone, together = (famc.table("export", ranks, "a.w").index for ranks in (1, 2))
+    assert len(alone) == 9
+    assert list(together) == list(alone)
+
+
 def test_what_is_not_a_category(tmp_path):
     data = cells()
     data.write_h5ad(tmp_path / "a.h5ad")

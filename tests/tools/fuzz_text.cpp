@@ -4,7 +4,7 @@
 //   $env/bin/clang++-21 -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I.
 //     -isystem $env/include tests/tools/fuzz_text.cpp
 //     runtime/data/{allocate,labelled,read,sparse_rows}.cpp runtime/data/{formats,labels,text}/*.cpp
-//     -Lbuild -lfamc_runtime -lfamc_compiler -fopenmp-simd -L$env/lib -Wl,-rpath,$env/lib -lgomp -lfmt -lhdf5
+//     -Lbuild -lfamc_runtime -lfamc_compiler -L$env/lib -Wl,-rpath,$env/lib -lgomp -lfmt -lhdf5
 //     -lz -llzf -ldeflate -lutf8proc -o fuzz_text
 
 #include <unistd.h>
