@@ -230,6 +230,17 @@ def test_h5ad_carries_the_columns_of_older_files(famc, public_data, name):
             assert ours[column].astype(str).tolist() == theirs[column].astype(str).tolist(), column
 
 
+def test_var_follows_the_features_that_were_kept_and_renamed(famc):
+    rng = np.random.default_rng(6)
+    cells = annotated(rng, rng.normal(size=(60, 2)), [f"g{index}" for index in range(20)])
+    cells.write_h5ad(famc.folder / "cells.h5ad")
+    chosen = ["--keep", "feature=cells.h5ad:var/variable", "--labels", "feature=cells.h5ad:var/symbol"]
+    famc("fit", "mofa", "--data", "rna=cells.h5ad", *chosen, "--steps", 5, "--out", "fit")
+    famc("export", "fit", "--format", "h5ad", "--to", "a.h5ad")
+    var = anndata.read_h5ad(famc.folder / "a.h5ad").var
+    assert list(var.index) == list(var["symbol"]) == list(cells.var["symbol"][cells.var["variable"]])
+
+
 def test_h5mu_carries_the_columns_of_each_modality_and_the_shared_ones(famc):
     rng = np.random.default_rng(5)
     z = rng.normal(size=(60, 2))
@@ -262,9 +273,9 @@ def test_an_export_replaces_nothing_unasked(famc, study):
     assert "--overwrite" in famc(*export, "rna.csv", status=2).stderr
     assert "the fit itself" in famc(*export, "fit/fit.h5", "--overwrite", status=2).stderr
     assert "no folder" in famc(*export, "nowhere/a.h5ad", status=2).stderr
-    (famc.folder / "other.csv").write_text("id,age\nS0,1\nS1,2\n")
+    (famc.folder / "other.csv").write_text("id,age\nT0,1\nT1,2\n")
     refusal = famc(*export, "rna.csv", "--overwrite", "--annotate", "other.csv", status=2).stderr
-    assert "'S0'" in refusal and "'s0'" in refusal
+    assert "'T0'" in refusal and "'s0'" in refusal
     assert (famc.folder / "rna.csv").read_bytes() == before
     assert "--to" in famc("export", "fit", "--format", "h5ad", status=2).stderr
     famc(*export, "rna.csv", "--overwrite")

@@ -160,6 +160,20 @@ def test_sets_of_correlated_genes_are_not_enriched_by_chance(famc, model):
     assert (as_if_independent < 0.05).mean() > 0.15
 
 
+def test_sets_and_samples_match_across_respellings(famc, planted):
+    write_sets(famc, {"raised": range(20), "others": range(100, 150)})
+    known = pd.DataFrame({"level": planted["factor1"] ** 3})
+    known.to_csv(famc.folder / "known.csv")
+    known.rename(index=str.upper).to_csv(famc.folder / "upper.csv")
+    (famc.folder / "upper.gmt").write_text((famc.folder / "sets.gmt").read_text().replace("\tg", "\tG"))
+    for command, plain, upper in [
+        ("enrich", "sets.gmt", "upper.gmt"),
+        ("associate", "known.csv", "upper.csv"),
+    ]:
+        done = famc(command, "fit", upper)
+        assert done.stdout == famc(command, "fit", plain).stdout and f"note: {upper}" in done.stderr
+
+
 def test_what_cannot_be_enriched_is_refused(famc, planted):
     (famc.folder / "other.gmt").write_text("set\tabout\tA\tB\tC\tD\tE\tF\n")
     refusal = famc("enrich", "fit", "other.gmt", status=2).stderr

@@ -32,7 +32,10 @@ struct Set {
 std::vector<Set> sets_in(const ViewMatrices& view, const LabelledArray& sets) {
   const std::vector<std::string>& members = sets.dimensions[1].labels;
   const std::span<const std::string> features = view.loadings.labels;
-  const std::vector<std::int32_t> places = places_among(features, members);
+  const LabelMatch match = match_labels(features, members);
+  if (too_few_match(match.count, features.size(), members.size())) return {};
+  if (!match.note.empty()) notify(fmt::format("note: {}: {}", sets.path, match.note));
+  const std::vector<std::int32_t>& places = match.places;
   std::vector<Places> features_of(members.size());
   for (std::size_t feature = 0; feature < places.size(); ++feature) {
     if (places[feature] >= 0) features_of[places[feature]].push_back(feature);
@@ -235,8 +238,10 @@ Enrichment test_enrichment(Model& model, const Dataset& data, const Posterior& p
     }
   }
   if (!has_view) {
-    throw UserError(fmt::format("{}: no set has enough of the fit's features\n  the sets have {}{}",
-                                sets.path, some_of(sets.dimensions[1].labels), examples));
+    throw UserError(
+        fmt::format("{}: no set has enough of the fit's features\n  the sets have {}{}\n  to give the "
+                    "features other names, fit with {}",
+                    sets.path, some_of(sets.dimensions[1].labels), examples, option("labels")));
   }
   Enrichment enrichment;
   for (std::vector<SetTest>& own : by_factor) {

@@ -3,11 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <numeric>
-#include <span>
-#include <string>
-#include <unordered_map>
 #include <vector>
 
 namespace famc {
@@ -30,16 +26,6 @@ Places largest(std::size_t count, std::size_t kept, Key key) {
     return std::pair(std::isnan(value) ? HUGE_VAL : -value, place);
   });
   places.erase(end, places.end());
-  return places;
-}
-
-/// Each label's place among the known ones, or -1.
-inline std::vector<std::int32_t> places_among(std::span<const std::string> labels,
-                                              std::span<const std::string> known) {
-  std::unordered_map<std::string_view, std::int32_t> index;
-  for (std::int32_t place = 0; const std::string& label : known) index.emplace(label, place++);
-  std::vector<std::int32_t> places;
-  for (const std::string& label : labels) places.push_back(index.contains(label) ? index[label] : -1);
   return places;
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/data/annotations.hpp"
+#include "runtime/data/labels/match.hpp"
 #include "runtime/results/analysis/factor_matrices.hpp"
 #include "runtime/results/store/frames.hpp"
 
@@ -28,9 +29,6 @@ inline bool has_repeats(std::span<const std::string> names) {
   std::ranges::sort(sorted);
   return std::ranges::adjacent_find(sorted) != sorted.end();
 }
-
-/// Gives repeats the endings -1, -2 and so on, as anndata does, and says whether there were any.
-bool make_unique(std::vector<std::string>& names);
 
 /// Each returns what its user should know about the file, a sentence each.
 using Notes = std::vector<std::string>;

@@ -382,7 +382,7 @@ Notes write_h5mu(const std::filesystem::path& path, const Exported& exported) {
   std::vector<Margin> margins = gather_margins(exported);
   // mudata joins its tables by name, so it would multiply the rows of a name that repeats.
   bool renamed = false;
-  for (Margin& margin : margins) renamed = make_unique(margin.labels) || renamed;
+  for (Margin& margin : margins) renamed = make_unique(margin.labels).has_value() || renamed;
   const Margin& samples = margins[0];
   const Margin features = stack_features(exported, margins, false);
   const auto write = [&](const Hdf5Output& root) {

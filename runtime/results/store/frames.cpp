@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "runtime/data/formats/hdf5.hpp"
 #include "runtime/data/read.hpp"
-#include "runtime/results/analysis/places.hpp"
 #include "runtime/system/keys.hpp"
 
 namespace famc {
@@ -88,6 +89,22 @@ std::map<std::string, Kind> kinds_in(const Frame& frame) {
 
 Hdf5Node values_of(const Hdf5Node& array) { return array.is_group() ? array["values"] : array; }
 
+/// Repeats are paired in their order, and have no row if the fit kept only some of them.
+std::vector<std::int32_t> find_rows(const Names& labels, const Names& index) {
+  Names ours = labels;
+  Names theirs = index;
+  if (!make_unique(theirs)) return match_labels(labels, index).places;
+  make_unique(ours);
+  std::vector<std::int32_t> rows = match_labels(ours, theirs).places;
+  std::map<std::string_view, int> surplus;
+  for (const std::string& label : index) ++surplus[label];
+  for (const std::string& label : labels) --surplus[label];
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    if (surplus[labels[at]] > 0) rows[at] = -1;
+  }
+  return rows;
+}
+
 /// A frame, open for reading.
 class FrameReader {
  public:
@@ -108,7 +125,7 @@ class FrameReader {
     if (names.empty() || index.empty()) return;
     const Names own = labels_in(index);
     height_ = own.size();
-    if (own != labels) rows_ = places_among(labels, own);
+    if (own != labels) rows_ = find_rows(labels, own);
   }
 
   Column read(const std::string& name) const {
@@ -201,8 +218,12 @@ std::vector<Frame> frames_of(const Result& result) {
 }
 
 void for_each_column(const Result& result, const Frame& frame, const std::function<void(Column)>& visit) {
+  const Problem& problem = result.problem;
+  const auto former = problem.former_labels.find(problem.model.graph->axes[frame.axis].name);
+  const Names& labels =
+      former != problem.former_labels.end() ? former->second : problem.data.labels[frame.axis];
   std::optional<FrameReader> reader;
-  if (!attempt([&] { reader.emplace(frame, result.problem.data.labels[frame.axis]); })) return;
+  if (!attempt([&] { reader.emplace(frame, labels); })) return;
   for (const std::string& name : reader->names) {
     Column column;
     if (attempt([&] { column = reader->read(name); })) visit(std::move(column));

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "compiler/error.hpp"
+#include "runtime/data/formats/hdf5.hpp"
 #include "runtime/results/store/layout.hpp"
 #include "runtime/system/atomic_file.hpp"
 
@@ -22,7 +23,7 @@ std::string link(const std::string& name) {
 
 HighFive::File open_without_lock(const std::filesystem::path& path) {
   auto access = HighFive::FileAccessProps::Empty();
-  H5Pset_file_locking(access.getId(), false, true);
+  avoid_file_locks(access.getId());
   return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
 }
 
@@ -35,8 +36,7 @@ void Hdf5Output::create(const std::filesystem::path& path,
     try {
       errno = 0;
       auto access = HighFive::FileAccessProps::Empty();
-      // Cluster file systems refuse locks, and no one else knows of this file yet.
-      H5Pset_file_locking(access.getId(), false, true);
+      avoid_file_locks(access.getId());
       // Small arrays are then written at once, and not on closing, where a failure could not be thrown.
       H5Pset_sieve_buf_size(access.getId(), 0);
       // Format 1.8 has no limit on an attribute's size, and R's rhdf5 reads it.
