@@ -28,7 +28,8 @@ statement
   | NAME parameters? ASSIGN value=expression  // log_density, mean or draw
   ;
 
-axisItem: name (ASSIGN expression)?;
+axisItem: name (ASSIGN expression (TO expression)?)?;
+
 axes: LBRACKET axisName (COMMA axisName)* RBRACKET;
 axisName: MINUS? path | ELLIPSIS;
 annotation: COLON name;
@@ -50,7 +51,7 @@ path: name (DOT name)*;
 // Keywords are contextual.
 name
   : NAME | AXIS | DATA | DEFAULT | OPTION | LET | LATENT | PARAM | OBSERVE | WEIGHT | TARGET | GUIDE | INIT
-  | EACH | IMPORT | DEF | DISTRIBUTION | ON | RETURN
+  | EACH | IMPORT | DEF | DISTRIBUTION | ON | TO | RETURN
   ;
 
 AXIS: 'axis';
@@ -70,6 +71,7 @@ IMPORT: 'import';
 DEF: 'def';
 DISTRIBUTION: 'distribution';
 ON: 'on';
+TO: 'to';
 RETURN: 'return';
 
 LPAREN: '(';

@@ -212,7 +212,7 @@ def test_a_fit_resumes_from_each_stage_of_its_start(famc):
                 if "phase" in (numbers := opened["optimiser/numbers"].attrs):
                     checkpoints.setdefault(numbers["phase"], saved)
         process.send_signal(signal.SIGCONT)
-    assert sorted(checkpoints) == [0, 1, 2]
+    assert sorted(checkpoints)[:3] == [0, 1, 2]
     for stage, saved in checkpoints.items():
         (famc.folder / f"{stage}").mkdir()
         (famc.folder / f"{stage}/fit.h5").write_bytes(saved)

@@ -114,10 +114,12 @@ def test_a_spike_and_slab_has_its_exact_posterior(famc):
     assert summary["elbo"] == pytest.approx(np.log(slab + spike).sum(), abs=1e-3)
 
 
-def test_a_drawn_posterior_and_its_elbo_match_quadrature(famc):
+@pytest.mark.parametrize("is_drawn", [False, True])
+def test_a_posterior_without_a_closed_form_and_its_elbo_match_quadrature(famc, is_drawn):
     y = np.r_[np.ones(3), np.zeros(27)]
     model = "axis s\ndata y[s]\nlatent x ~ Normal(0, 3)\nlet p = sigmoid(x)\nobserve y ~ Bernoulli(p)\n"
-    summary = fit(famc, model, y=y)
+    # Quadrature takes no function with a corner, even one as far out as this.
+    summary = fit(famc, model.replace("sigmoid(x)", "sigmoid(min(x, 50))") if is_drawn else model, y=y)
     points, weights = special.roots_hermitenorm(60)
     weights /= weights.sum()
 
@@ -130,8 +132,9 @@ def test_a_drawn_posterior_and_its_elbo_match_quadrature(famc):
     mean, sd = scalar(famc, "x"), scalar(famc, "x", "sd")
     assert mean == pytest.approx(best.x[0], abs=0.1 * sd)
     assert sd == pytest.approx(np.exp(best.x[1]), rel=0.05)
-    assert 0 < summary["elbo_se"] < 0.05
-    assert summary["elbo"] == pytest.approx(-loss([mean, np.log(sd)]), abs=4 * summary["elbo_se"])
+    assert (summary["elbo_se"] > 0) == is_drawn
+    assert summary["elbo_se"] < 0.05
+    assert summary["elbo"] == pytest.approx(-loss([mean, np.log(sd)]), abs=4 * summary["elbo_se"] + 1e-4)
     assert scalar(famc, "p") == pytest.approx(weights @ special.expit(mean + sd * points), rel=1e-4)
 
 
@@ -225,7 +228,7 @@ def test_the_bits_do_not_depend_on_the_number_of_threads(famc):
 
 
 def test_explain_says_what_is_drawn_and_why(famc):
-    fit(famc, "cellij", "--steps", 1, y=planted(np.random.default_rng(9), 20, 30)[1])
+    fit(famc, "cellij", "--steps", 1, y=planted(np.random.default_rng(9), 20, 300)[1])
     lines = famc("explain", "cellij", "--data", "y=y.tsv").stdout.splitlines()
     verdicts = {head.split(" (")[0]: verdict.strip() for head, verdict in itertools.pairwise(lines)}
     assert verdicts["the likelihood of y.y"] == "exact"
@@ -347,7 +350,9 @@ def test_degenerate_rows_columns_and_views_fit(famc, likelihood):
     summary = fit(famc, "cellij", "--set", f"likelihood={likelihood}", y=y, single=y[:, 5])
     assert summary["status"] == "converged"
     assert any("fewer samples" in notice.lower() for notice in summary["notices"])
-    for table in (famc.table("export", "fit", "z"), famc.table("predict", "fit", "y")):
+    predicted = famc.table("predict", "fit", "y")
+    assert predicted.pop("y2").isna().all()
+    for table in (famc.table("export", "fit", "z"), predicted):
         assert np.isfinite(table).all(axis=None)
 
 
@@ -381,4 +386,4 @@ def test_the_posterior_is_saved_before_any_summary_can_fail(famc):
     process.send_signal(signal.SIGCONT)
     process.communicate()
     assert process.returncode == 1
-    assert abs(np.corrcoef(z[:, 0], vector(famc, "z").T)[0, 1:]).max() > 0.95
+    assert pd.DataFrame(vector(famc, "z")).corrwith(pd.Series(z[:, 0])).abs().max() > 0.95

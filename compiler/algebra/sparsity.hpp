@@ -9,12 +9,6 @@
 
 namespace famc {
 
-/// A sum of a product in which neither factor has all the axes: a matrix product.
-inline bool is_contraction(Node node) {
-  return node->op == Op::Sum && node[0]->op == Op::Mul && node[0][0]->axes != node[0]->axes &&
-         node[0][1]->axes != node[0]->axes;
-}
-
 /// For each row, the sum over its non-zero columns of `weight`, or of `weight * factor[column, :]`.
 struct SparseSum {
   int pattern = -1;

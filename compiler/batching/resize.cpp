@@ -11,6 +11,7 @@ Model resize_samples(const Model& whole, Axis samples, std::int64_t length, cons
               .variables = whole.variables,
               .observations = whole.observations,
               .targets = whole.targets,
+              .growing = whole.growing,
               .options = whole.options};
   Graph& graph = *model.graph;
   graph.axes = whole.graph->axes;

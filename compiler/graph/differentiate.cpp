@@ -10,6 +10,15 @@
 namespace famc {
 namespace {
 
+/// By the recurrence up to x + 4, and from there by the asymptotic series, to 1e-7.
+Node trigamma(Node x) {
+  const Node t = 1 / (x + 4);
+  const Node square = pow(t, 2);
+  Node total = t + 0.5 * square + t * square * (1.0 / 6 - square * (1.0 / 30 - square / 42));
+  for (int i = 0; i < 4; ++i) total = total + pow(x + i, -2);
+  return total;
+}
+
 /// The derivative of an elementwise node by one operand, or null where it is zero.
 Node partial_derivative(Node node, std::size_t operand) {
   Graph& graph = node.graph();
@@ -42,6 +51,9 @@ Node partial_derivative(Node node, std::size_t operand) {
     case Op::Lgamma: return apply(Op::Digamma, {x});
     case Op::LogRising:
       return operand == 0 ? apply(Op::DigammaRising, {x, other}) : apply(Op::Digamma, {x + other});
+    case Op::Digamma: return trigamma(x);
+    case Op::DigammaRising:
+      return operand == 0 ? non_zero(other) * (trigamma(x + other) - trigamma(x)) : trigamma(x + other);
     default: throw InternalError("this operation has no derivative");
   }
 }
@@ -53,6 +65,12 @@ Node sum_of_product(const Axes& over, Node a, Node b) {
   return sum(over - only_a - only_b, sum(only_a, a) * sum(only_b, b));
 }
 
+/// 1 below the diagonal, and a half on it.
+Node lower_half(Graph& graph, Axis rows, Axis columns) {
+  const std::vector<Node> places{graph.position(columns), graph.position(rows)};
+  return 0.5 * (famc::apply(Op::Less, places) + famc::apply(Op::LessEqual, places));
+}
+
 /// With M the node, dM = -lower(M dK M') M, where lower() keeps the lower triangle and halves the diagonal.
 /// The result is not symmetric, but K's changes are.
 Node pull_back_inverse_cholesky(Node node, Node adjoint) {
@@ -62,10 +80,46 @@ Node pull_back_inverse_cholesky(Node node, Node adjoint) {
   const Axis a = graph.spare_axis(i, node->axes);
   const Axis b = graph.spare_axis(i, node->axes | Axes{a});
   const Node rows_b = rename(node, i, b);
-  const Node lower = 0.5 * (less(graph.position(b), graph.position(a)) +
-                            apply(Op::LessEqual, {graph.position(b), graph.position(a)}));
-  const Node middle = lower * sum_of_product({j}, rename(adjoint, i, a), rows_b);
+  const Node middle = lower_half(graph, a, b) * sum_of_product({j}, rename(adjoint, i, a), rows_b);
   return -sum_of_product({a}, rename(rename(node, i, a), j, i), sum_of_product({b}, middle, rows_b));
+}
+
+Node push_inverse_cholesky(Node node, Node change) {
+  Graph& graph = node.graph();
+  const Axis i = node->from;
+  const Axis j = node->to;
+  const Axis a = graph.spare_axis(i, node->axes);
+  const Axis b = graph.spare_axis(i, node->axes | Axes{a});
+  const Node rows_b = rename(node, i, b);
+  const Node right = rename(sum_of_product({j}, change, rows_b), i, a);
+  return -sum_of_product({b}, lower_half(graph, i, b) * sum_of_product({a}, rename(node, j, a), right),
+                         rows_b);
+}
+
+/// Null where it is zero. A product under a sum gives two sums, so that a contraction stays one.
+Node push_forward(Node node, const std::map<Node, Node>& known) {
+  const auto of = [&](Node operand) { return known.contains(operand) ? known.at(operand) : Node(); };
+  if (std::ranges::none_of(node->operands, [&](Node operand) { return known.contains(operand); })) return {};
+  Node total = node.graph().constant(0);
+  switch (node->op) {
+    case Op::Lookup: return lookup(of(node[0]), node[1]);
+    case Op::Rename: return rename(of(node[0]), node->from, node->to);
+    case Op::InverseCholesky: return push_inverse_cholesky(node, of(node[0]));
+    case Op::Where:
+      return where(node[0], of(node[1]) ? of(node[1]) : total, of(node[2]) ? of(node[2]) : total);
+    case Op::Sum:
+      if (!is_contraction(node)) return sum(summed_axes(node), of(node[0]));
+      for (std::size_t i = 0; i < 2; ++i) {
+        if (of(node[0][i])) total = total + sum_of_product(summed_axes(node), of(node[0][i]), node[0][1 - i]);
+      }
+      return total;
+    default: break;
+  }
+  for (std::size_t i = 0; i < node->operands.size(); ++i) {
+    if (const Node slope = of(node[i]) ? partial_derivative(node, i) : Node())
+      total = total + slope * of(node[i]);
+  }
+  return total;
 }
 
 Node skip_damp(Node node) { return node->op == Op::Damp ? node[0] : node; }
@@ -143,6 +197,16 @@ std::vector<Node> differentiate(Node objective, const std::vector<Node>& leaves)
   gradients.reserve(leaves.size());
   for (const Node leaf : leaves) gradients.push_back(adjoints.total(leaf));
   return rewrite(gradients, skip_damp);
+}
+
+std::vector<Node> tangents(const std::vector<Node>& roots, const std::map<Node, Node>& directions) {
+  std::map<Node, Node> known = directions;
+  for (const Node node : reachable(roots)) {
+    if (const Node change = push_forward(node, known); change && !change->is(0)) known.emplace(node, change);
+  }
+  std::vector<Node> changes = roots;
+  for (Node& root : changes) root = known.contains(root) ? known.at(root) : root.graph().constant(0);
+  return changes;
 }
 
 Node undamped(Node root) { return rewrite(root, skip_damp); }

@@ -229,6 +229,11 @@ inline Node where(Node condition, Node a, double b) { return where(condition, a,
 
 inline bool is_elementwise(Op op) { return op >= Op::Add && op <= Op::DigammaRising; }
 inline bool is_scaled(Node node) { return node->op == Op::Mul && node[0]->op == Op::Constant; }
+/// A sum of a product in which neither factor has all the axes: a matrix product.
+inline bool is_contraction(Node node) {
+  return node->op == Op::Sum && node[0]->op == Op::Mul && node[0][0]->axes != node[0]->axes &&
+         node[0][1]->axes != node[0]->axes;
+}
 inline Axes summed_axes(Node sum) { return sum[0]->axes - sum->axes; }
 inline const Tensor& tensor_of(Node leaf) { return leaf.graph().tensors[leaf->tensor]; }
 

@@ -94,6 +94,8 @@ struct Instruction {
   std::int64_t immediate = 0;
   int buffer = scratch_buffer;
   int id = 0;
+
+  auto operator<=>(const Instruction&) const = default;
 };
 
 /// Tasks are independent: they may run in any order, on any number of threads, with the same result.
@@ -103,6 +105,7 @@ struct Kernel {
   std::int64_t scratch_floats = 0;
   int workers = 1;
   bool scratch_is_on_chip = false;
+  double repeats = 1;  ///< about how often its busiest instructions are run, in all its tasks together
   int id_count = 0;
   std::vector<Instruction> body;
 };
@@ -143,6 +146,7 @@ struct Program {
   int lanes = 16;
   /// No offset or position is larger, nor is any other Index that is not made from a control.
   std::int64_t largest_index = 0;
+  double runs = 1;  ///< about how often it will be run, which decides how much compiling it repays
   std::vector<Buffer> buffers;
   std::vector<Kernel> kernels;
 };

@@ -102,6 +102,18 @@ void write_dense_kernel(const Frame& frame, Stages stages) {
             });
 }
 
+double repeats_of(const Graph& graph, Stages stages, const Target& target) {
+  double most = 1;
+  for (const Stage& stage : stages) {
+    // A contraction's loop is unrolled over a block of registers.
+    const int at_once =
+        target.lanes * (stage.nest.kind == Nest::Kind::Contraction ? target.registers / 2 : 1);
+    most = std::max(
+        most, graph.volume(stage.nest.space) * (stage.nest.kind == Nest::Kind::Cholesky ? 8 : 1) / at_once);
+  }
+  return most;
+}
+
 std::string describe(const Graph& graph, Stages stages) {
   constexpr std::array kinds{"draws", "contraction", "map", "non-zeros", "cholesky"};
   std::string text;
@@ -131,8 +143,8 @@ Program lower(Graph& graph, const std::vector<Output>& outputs, const Target& ta
     }
     const Tiling& tiling = memory.tilings[run[0].kernel];
     builder.finish(program.kernels.emplace_back(describe(graph, run), tiling.tasks, tiling.scratch_floats,
-                                                tiling.workers,
-                                                tiling.scratch_floats <= target.shared_floats));
+                                                tiling.workers, tiling.scratch_floats <= target.shared_floats,
+                                                repeats_of(graph, run, target)));
   });
   program.buffers = memory.buffers;
   program.largest_index = largest_index(graph, memory);

@@ -1,5 +1,6 @@
 // Normal draws for the current tile. A draw depends on the seed, the variable, the number of the run and
-// its own position, and on nothing about blocks, tiles, threads or the width of a vector.
+// its own position, and on nothing about blocks, tiles, threads or the width of a vector. Each odd run
+// has the draws of the run before with their signs changed, so that a pair's errors cancel to first order.
 
 #include "compiler/kernel/frame.hpp"
 #include "compiler/kernel/random.hpp"
@@ -15,8 +16,11 @@ void write_noise(const Frame& frame, const Stage& stage) {
   };
   const auto draws = [&](Value along, Value across) {
     const Value stream = builder.integer(static_cast<std::uint32_t>(tensor_of(slot.node).source));
-    return normal_draws({lane_indices(along), splat(across), stream, splat(frame.control(Control::Draw))},
-                        frame.control(Control::Seed));
+    const Value run = splat(frame.control(Control::Draw));
+    std::array<Value, 4> found =
+        normal_draws({lane_indices(along), splat(across), stream, run >> 1}, frame.control(Control::Seed));
+    for (Value& draw : found) draw = from_bits(bits_of(draw) ^ (run << 31));
+    return found;
   };
   if (frame.lane == no_axis) {
     frame.store(slot, {}, draws(builder.index(0), builder.index(0))[0]);

@@ -167,7 +167,9 @@ Model expand_twice(const Sources& sources, const Choices& choices, Generative* g
   context.generative = generative;
   for (const Observation& observation : draft.observations)
     context.observed.merge(observed_inputs(draft, observation));
-  return expand_program(context, instances_of(program, choices, false));
+  Model model = expand_program(context, instances_of(program, choices, false));
+  for (const auto& [axis, sizes] : model.growing) model.graph->axes[axis].size = sizes.first;
+  return model;
 }
 
 }  // namespace

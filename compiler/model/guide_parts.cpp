@@ -16,9 +16,16 @@ std::vector<Part> parts_of(const Variable& variable) {
 std::vector<Axis> axes_of(const Variable& variable, Part /*part*/) { return variable.axes; }
 
 std::pair<double, double> range_of(const Variable& variable, Part part) {
+  if (part == GateLogit) return {-16, 16};
+  if (part != LogScale) return {-HUGE_VAL, HUGE_VAL};
   // A LogNormal's second moment overflows at a scale of 6.7.
-  if (part == LogScale) return {-40, variable.support == Support::Positive ? std::log(5.5) : 40};
-  return part == GateLogit ? std::pair(-16.0, 16.0) : std::pair(-HUGE_VAL, HUGE_VAL);
+  return {-40,
+          std::min(std::log(variable.widest), variable.support == Support::Positive ? std::log(5.5) : 40)};
+}
+
+Node within_range(const Variable& variable, Part part, Node value) {
+  const auto [least, most] = range_of(variable, part);
+  return std::isinf(least) ? value : min(max(value, least), most);
 }
 
 double guide_entries(const Model& model, const Axes& along) {

@@ -21,8 +21,9 @@ using ByPart = std::array<Value, part_names.size()>;
 
 std::vector<Part> parts_of(const Variable& variable);
 std::vector<Axis> axes_of(const Variable& variable, Part part);
-/// The least and the greatest value that keep a part's formulas finite in float32.
+/// What keeps the part's formulas finite in float32, and its sd within the model's cap.
 std::pair<double, double> range_of(const Variable& variable, Part part);
+Node within_range(const Variable& variable, Part part, Node value);
 /// Of all the parts that have the axes `along`, for each position on them.
 double guide_entries(const Model& model, const Axes& along = {});
 

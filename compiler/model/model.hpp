@@ -2,6 +2,7 @@
 
 // A checked model: every def, option and `each` is expanded, and every expression is a graph node.
 
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -40,9 +41,10 @@ struct Variable {
   std::vector<Axis> axes;
   Support support = Support::Real;  ///< `Real`, `Positive` or `Unit`
   Guide guide = Guide::Normal;
-  Node base;   ///< the leaf, with the role `Latent`, on the unconstrained scale
-  Node gate;   ///< the leaf, with the role `Gate`, of a `SpikeSlab`
-  Node value;  ///< base, exp(base), sigmoid(base) or gate * base
+  double widest = HUGE_VAL;  ///< the largest sd that the model allows its guide
+  Node base;                 ///< the leaf, with the role `Latent`, on the unconstrained scale
+  Node gate;                 ///< the leaf, with the role `Gate`, of a `SpikeSlab`
+  Node value;                ///< base, exp(base), sigmoid(base) or gate * base
   /// The log prior density at `value`, entry by entry, with no Jacobian. Null for a `param`. For a
   /// `SpikeSlab`: gate * (log prob + log Normal(base | 0, scale)) + (1 - gate) * log(1 - prob).
   Node log_prior;
@@ -91,6 +93,7 @@ struct Model {
   std::vector<Observation> observations;
   std::vector<Target> targets;
   std::vector<Quantity> quantities;
+  std::map<Axis, std::pair<std::int64_t, std::int64_t>> growing;  ///< `axis NAME = FIRST to MOST`
   std::map<std::string, std::string> options;  ///< every option and sized axis, with its value as text
 };
 

@@ -51,15 +51,25 @@ void execute_axis(Context& context, Scope& scope, const Statement& statement) {
   }
   const bool in_def = !scope.definition.empty();
   const Expression& expression = in_def ? statement.values[0] : chosen_value(context, symbol, statement);
-  const Node size = evaluate_number(context, scope, expression).node;
-  if (size->op != Op::Constant || !allows(Support::Count, size->value) || size->value < 1 ||
-      size->value > limits::axis_size) {
-    fail(context, expression.span,
-         fmt::format("the size of '{}' must be a whole number from 1 to {:.0f}", statement.name.text,
-                     limits::axis_size));
-  }
-  symbol.value = graph.add_axis(symbol.path, static_cast<std::int64_t>(size->value));
-  if (!in_def) context.model.options[symbol.path] = fmt::format("{:.0f}", size->value);
+  const auto size_from = [&](const Expression& written, double least) {
+    const Node size = evaluate_number(context, scope, written).node;
+    if (size->op != Op::Constant || !allows(Support::Count, size->value) || size->value < least ||
+        size->value > limits::axis_size) {
+      fail(context, written.span,
+           fmt::format("the size of '{}' must be a whole number from {:.0f} to {:.0f}", statement.name.text,
+                       least, limits::axis_size));
+    }
+    return static_cast<std::int64_t>(size->value);
+  };
+  const std::int64_t size = size_from(expression, 1);
+  const bool grows = statement.values.size() > 1 && &expression == statement.values.data();
+  // An axis that may grow has no size for now, so that none is folded into the expressions.
+  const Axis axis = graph.add_axis(symbol.path, grows ? 0 : size);
+  symbol.value = axis;
+  if (grows) context.model.growing[axis] = {size, size_from(statement.values[1], static_cast<double>(size))};
+  if (!in_def)
+    context.model.options[symbol.path] =
+        grows ? fmt::format("{} to {}", size, context.model.growing[axis].second) : fmt::to_string(size);
 }
 
 Node add_leaf(Graph& graph, std::string name, Role role, std::vector<Axis> axes, int source = -1) {

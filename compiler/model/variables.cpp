@@ -231,7 +231,18 @@ void execute_guide(Context& context, Scope& scope, const Statement& statement) {
   if (variable.gate) automatic = "SpikeSlab";
   if (!variable.log_prior) automatic = "Point";
   const bool has_a_choice = !variable.gate && variable.log_prior;
-  const std::string_view asked = statement.values[0].span.text();
+  const Expression& choice = statement.values[0];
+  const bool has_a_cap =
+      has_a_choice && choice.kind == Expression::Kind::Call && choice.name.text == automatic;
+  if (has_a_cap) {
+    const Node cap =
+        choice.operands.size() == 1 ? evaluate_number(context, scope, choice.operands[0]).node : Node();
+    if (!cap || cap->op != Op::Constant || !(cap->value > 0))
+      fail(context, choice.span, "a guide takes one positive number",
+           fmt::format("its largest sd, as in {}(2)", automatic));
+    variable.widest = cap->value;
+  }
+  const std::string_view asked = has_a_cap ? automatic : choice.span.text();
   if (asked != automatic && !(has_a_choice && asked == "Point")) {
     fail(context, statement.values[0].span, fmt::format("'{}' cannot have this guide", statement.name.text),
          fmt::format("it may be {}{}", automatic, has_a_choice ? " or Point" : " alone"));

@@ -30,7 +30,9 @@ std::vector<Term> elbo_terms(const Model& model, const Guides& guides, const std
   const Node zero = model.graph->constant(0);
   const auto add = [&](Term term, const std::vector<Axis>& axes, Node log_density, Node entropy,
                        Node weight) {
-    Estimate estimate = guides.estimate(substitute(log_density, data), {Moment::Mean}, form.draws);
+    log_density = substitute(log_density, data);
+    Estimate estimate = guides.estimate(log_density, {Moment::Mean}, form.draws, form.quadrature);
+    if (!estimate.drawn.empty()) estimate = guides.estimate(log_density, {Moment::Mean}, form.draws);
     std::map<Node, Node> cleaned;
     weight = substitute(weight, data);
     const Node entries =
@@ -52,7 +54,7 @@ std::vector<Term> elbo_terms(const Model& model, const Guides& guides, const std
     const bool spread = variable.guide != Guide::Point;
     add({"the prior of " + variable.name, variable.place, true}, variable.axes,
         variable.log_prior + (spread ? log_jacobian(variable) : zero), spread ? guides.entropy(i) : zero,
-        zero + 1);
+        form.prior_weights.contains(i) ? form.prior_weights.at(i) : zero + 1);
   }
   for (const Observation& observation : model.observations) {
     add({"the likelihood of " + observation.name, observation.place}, observation.axes,

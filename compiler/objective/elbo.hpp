@@ -24,7 +24,9 @@ struct ElboForm {
   Draws draws = Draws::Exact;
   bool weighted = false;  ///< with the weights of `observe ... weight`
   bool may_expand_squares = true;
-  Node sample_weights = {};  ///< for a model of one block: see `weigh_sums`
+  Node sample_weights = {};                        ///< for a model of one block: see `weigh_sums`
+  std::map<std::size_t, Node> prior_weights = {};  ///< by variable, entry by entry
+  Quadrature quadrature = {};                      ///< for the terms in which it leaves nothing to draw
 };
 
 /// `data` replaces the model's data leaves by what is known of them once they are bound.

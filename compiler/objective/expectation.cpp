@@ -13,8 +13,6 @@ namespace {
 /// Multiplying out sums that share latents can grow exponentially; past this, drawing is better.
 constexpr int most_expansions = 64;
 constexpr int highest_moment = 8;
-constexpr int quadrature_points = 57;
-constexpr double quadrature_step = 0.22;
 /// Keeps mean / sd finite for a quantity with no spread.
 constexpr double least_variance = 1e-30;
 
@@ -23,7 +21,7 @@ Node normal_density(Node x) { return exp(-0.5 * pow(x, 2)) / std::sqrt(2 * std::
 /// Each rule returns its closed form or throws an `Obstacle`.
 class Integrator {
  public:
-  Integrator(Graph& graph, const LeafMoments& leaves, bool quadrature)
+  Integrator(Graph& graph, const LeafMoments& leaves, const Quadrature& quadrature)
       : graph_(graph), leaves_(leaves), quadrature_(quadrature) {}
 
   Node mean(Node node) {
@@ -101,28 +99,29 @@ class Integrator {
   /// The one Normal quantity that `node` is a function of; null if there is none, or the function jumps or
   /// oscillates.
   Node quadrature_argument(Node node) {
-    const auto is_rough = [](Node below) {
-      return below->is_random() && ((below->op >= Op::Less && below->op <= Op::NotEqual) ||
-                                    below->op == Op::Sin || below->op == Op::Cos);
+    const auto is_rough = [&](Node below) {
+      const bool has_corner = below->op == Op::Min || below->op == Op::Max || below->op == Op::Abs;
+      return below->is_random() &&
+             ((below->op >= Op::Less && below->op <= Op::NotEqual) || below->op == Op::Sin ||
+              below->op == Op::Cos || (has_corner && quadrature_.allows));
     };
-    if (!quadrature_ || std::ranges::any_of(reachable({node}), is_rough)) return {};
+    if (quadrature_.points == 0 || std::ranges::any_of(reachable({node}), is_rough)) return {};
     Node argument = node;
     while (!non_gaussian_leaves(argument).empty() && is_elementwise(argument->op)) {
       argument = *std::ranges::find_if(argument->operands, [](Node operand) { return operand->is_random(); });
     }
     const bool alone = non_gaussian_leaves(argument).empty() &&
                        !substitute(node, {{argument, graph_.constant(1)}})->is_random();
-    return alone ? argument : Node();
+    return alone && (!quadrature_.allows || quadrature_.allows(node)) ? argument : Node();
   }
 
-  /// The trapezoid rule, which converges geometrically for a smooth function under a Normal weight.
   Node integrate(Node node, Moment moment) {
     const Node argument = quadrature_argument(node);
     if (!argument) throw Obstacle{random_leaves(node), node};
     const Moments x = gaussian(argument, node);
-    if (grid_ == no_axis) grid_ = graph_.add_axis("point", quadrature_points);
-    const Node point = (graph_.position(grid_) - 0.5 * (quadrature_points - 1)) * quadrature_step;
-    const Node weight = normal_density(point) * quadrature_step;
+    if (grid_ == no_axis) grid_ = graph_.add_axis("point", quadrature_.points);
+    const Node point = (graph_.position(grid_) - 0.5 * (quadrature_.points - 1)) * quadrature_.step;
+    const Node weight = normal_density(point) * quadrature_.step;
     const Node values = substitute(node, {{argument, x.mean + sqrt(x.variance) * point}});
     const Node average = sum({grid_}, weight * values);
     return moment == Moment::Mean ? average : sum({grid_}, weight * pow(values - average, 2));
@@ -193,7 +192,7 @@ class Integrator {
     }
     std::set<Node> seen;
     Obstacle obstacle{.cause = build(graph_, product)};
-    if (quadrature_) return integrate(obstacle.cause, Moment::Mean);
+    if (quadrature_.points > 0) return integrate(obstacle.cause, Moment::Mean);
     for (const auto& [base, exponent] : product.powers) {
       for (const Node leaf : random_leaves(base)) {
         if (!seen.insert(leaf).second) obstacle.leaves.insert(leaf);
@@ -277,7 +276,7 @@ class Integrator {
 
   Graph& graph_;
   const LeafMoments& leaves_;
-  bool quadrature_;
+  const Quadrature& quadrature_;
   Axis grid_ = no_axis;
   int expansions_ = 0;
   std::map<Node, Node> means_;
@@ -287,7 +286,7 @@ class Integrator {
 }  // namespace
 
 std::variant<Node, Obstacle> expectation(Node value, Moment moment, const LeafMoments& leaves,
-                                         bool quadrature) {
+                                         const Quadrature& quadrature) {
   Integrator integrator(value.graph(), leaves, quadrature);
   try {
     return moment == Moment::Mean ? integrator.mean(value) : integrator.variance(value);

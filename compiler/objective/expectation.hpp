@@ -2,6 +2,7 @@
 
 // Expectations under a guide that is independent across latents and across their entries.
 
+#include <functional>
 #include <map>
 #include <set>
 #include <variant>
@@ -26,9 +27,19 @@ struct Obstacle {
 
 enum class Moment : std::uint8_t { Mean, Variance };
 
-/// The exact mean or variance of a simplified expression. With `quadrature`, any function of one Normal
-/// quantity is integrated numerically: to about 1e-6 if it is as smooth as a sigmoid at a scale of up to 5.
+/// The trapezoid rule for a function of one Normal quantity. It converges geometrically if that is smooth.
+struct Quadrature {
+  int points = 0;   ///< none, to integrate nothing this way
+  double step = 0;  ///< in sds
+  /// Whether this function is worth it. If set, those with corners are refused too, as their slopes jump.
+  std::function<bool(Node)> allows = {};
+};
+
+/// Good to about 1e-6 for a sigmoid at a scale of up to 5.
+inline const Quadrature fine_quadrature{.points = 57, .step = 0.22};
+
+/// The exact mean or variance of a simplified expression.
 std::variant<Node, Obstacle> expectation(Node value, Moment moment, const LeafMoments& leaves,
-                                         bool quadrature = false);
+                                         const Quadrature& quadrature = {});
 
 }  // namespace famc

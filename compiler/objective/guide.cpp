@@ -82,7 +82,7 @@ void Guides::draw(std::size_t variable, Draws draws, std::map<Node, Node>& repla
 }
 
 Estimate Guides::estimate(Node value, const std::vector<Moment>& moments, Draws draws,
-                          bool quadrature) const {
+                          const Quadrature& quadrature) const {
   value = rewrite(value, [&](Node node) {
     if (node->op != Op::Damp || node->value != 0) return node;
     const Estimate inner = estimate(node[0], {Moment::Mean}, draws, quadrature);

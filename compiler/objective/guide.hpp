@@ -43,7 +43,7 @@ class Guides {
   /// Integrates all that it can. A variable that is drawn is drawn wherever it occurs in `value`, because
   /// terms that nearly cancel must see the same draw.
   Estimate estimate(Node value, const std::vector<Moment>& moments, Draws draws,
-                    bool quadrature = false) const;
+                    const Quadrature& quadrature = {}) const;
 
  private:
   void draw(std::size_t variable, Draws draws, std::map<Node, Node>& replacements) const;

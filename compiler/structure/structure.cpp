@@ -163,6 +163,10 @@ std::optional<Separated> separate(Node node, Axis rows, Axis columns) {
   return parts;
 }
 
+std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view) {
+  return view.multiplier ? separate(view.multiplier, set.scores.axis, view.loadings.axis) : std::nullopt;
+}
+
 bool is_labelled(const Model& model, Axis axis) {
   const Graph& graph = *model.graph;
   const auto matches = [&](Axis other) {

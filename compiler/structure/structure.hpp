@@ -58,6 +58,9 @@ struct Separated {
 /// Nothing if one of the multiplicands of `node` varies along both axes.
 std::optional<Separated> separate(Node node, Axis rows, Axis columns);
 
+/// What multiplies the product in the view's mean; nothing if the factors act through a link.
+std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view);
+
 /// Whether a used input carries `axis` or a copy of it.
 bool is_labelled(const Model& model, Axis axis);
 

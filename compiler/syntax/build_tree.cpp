@@ -44,7 +44,7 @@ class Builder {
         axis.kind = kind;
         axis.keyword = name(line->start);
         axis.name = name(item->name());
-        if (item->expression() != nullptr) axis.values.push_back(expression(item->expression()));
+        for (auto* size : item->expression()) axis.values.push_back(expression(size));
       }
     }
     return result;

@@ -9,7 +9,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/cli/config.hpp"
-#include "runtime/data/text/fields.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/system/version.hpp"
 #include "runtime/system/wording.hpp"
 

@@ -37,11 +37,16 @@ Context stopping_on_signals() { return context_with(&Context::is_cancelled, is_s
 std::string describe_ending(const Fit& fit, const FitOptions& options, double seconds) {
   const std::string figures = fmt::format("{} steps ({:.2f} s). ELBO {:.7g} +/- {:.2g}.\n", fit.steps,
                                           seconds, fit.elbo, fit.elbo_se);
+  std::string warning = "warning: not converged in " + figures;
+  if (!fit.unsettled.empty())
+    warning += fmt::format("'{}' is furthest from its optimum, and about {:.2g} nats are left to gain.\n",
+                           fit.unsettled, fit.remaining_gain);
   switch (fit.status) {
     case Status::Converged: return "Converged in " + figures;
     case Status::MaxSteps:
-      if (options.steps) return "Took " + figures;
-      return "warning: not converged in " + figures + "To go on, add --resume and a larger --max-steps.\n";
+      return options.steps ? "Took " + figures
+                           : warning + "To go on, add --resume and a larger --max-steps.\n";
+    case Status::Stalled: return warning + "More steps have stopped helping. A firmer prior on it may.\n";
     case Status::Diverged:
       return fmt::format("error: the fit diverged at step {}: {}\nThe last finite state was kept.\n",
                          fit.steps, fit.failure);
@@ -66,8 +71,7 @@ int fit_and_tell(const Arguments& arguments, const Candidate& candidate, const s
   const Result result = fit(std::move(problem), candidate.fit, stopping_on_signals(), &folder);
   notify("\n" + describe_ending(result.fit, candidate.fit, watch.seconds()) + describe(result.factors) +
          "Saved in " + path.string());
-  const bool has_ended = result.fit.status == Status::Converged || result.fit.status == Status::MaxSteps;
-  return has_ended || !team::leads() ? exit_success : exit_failure;
+  return has_ended(result.fit.status) || !team::leads() ? exit_success : exit_failure;
 }
 
 std::vector<Candidate> candidates_of(const Arguments& arguments) {

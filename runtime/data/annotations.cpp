@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/streams/streams.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

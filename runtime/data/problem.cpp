@@ -93,6 +93,13 @@ std::vector<std::vector<std::uint8_t>> find_unobserved(const Problem& problem) {
   return unobserved;
 }
 
+std::vector<std::string> invent_labels(const std::string& axis, std::int64_t size) {
+  std::vector<std::string> labels;
+  for (std::int64_t i = 1; i <= size; ++i)
+    labels.push_back(axis.substr(axis.rfind('.') + 1) + std::to_string(i));
+  return labels;
+}
+
 void set_axis_sizes(Model& model, const Dataset& data) {
   require(std::ssize(data.labels) == model.axis_count, "a data set has labels for each of its model's axes");
   Graph& graph = *model.graph;

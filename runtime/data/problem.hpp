@@ -86,6 +86,9 @@ double data_bytes(const Problem& problem, bool with_streamed);
 /// no level of its own, so nothing can be predicted of it, nor learnt from it about new samples.
 std::vector<std::vector<std::uint8_t>> find_unobserved(const Problem& problem);
 
+/// Those of an axis that no data carry, as in `factor1`.
+std::vector<std::string> invent_labels(const std::string& axis, std::int64_t size);
+
 /// Gives a freshly elaborated model the axis sizes of `data`, as when a saved fit is opened.
 void set_axis_sizes(Model& model, const Dataset& data);
 

@@ -13,9 +13,9 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/allocate.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/sparse_rows.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

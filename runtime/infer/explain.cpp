@@ -66,9 +66,9 @@ std::string explain(Model& model, const Dataset& data, const FitOptions& options
   if (stage == Stage::Cuda)
     return print_cuda(lower_with_setup(*model.graph, {plan.lists[0]}, cuda_target(h100_shared_bytes))[0]);
   std::vector<std::pair<std::string, Node>> roots;
-  roots.reserve(plan.terms.size() + plan.lists[0].size());
+  roots.reserve(plan.terms.size() + plan.lists[0].outputs.size());
   for (const Term& term : plan.terms) roots.emplace_back(term.name, term.value);
-  for (const kernel::Output& output : plan.lists[0])
+  for (const kernel::Output& output : plan.lists[0].outputs)
     roots.emplace_back(tensor_of(output.target).name, output.value);
   return print_graph(roots);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -14,7 +15,11 @@
 
 namespace famc {
 
-enum class Status : std::uint8_t { Converged, MaxSteps, Diverged, Interrupted };
+/// A fit has `Stalled` if it gains no more, and yet cannot show that little is left.
+enum class Status : std::uint8_t { Converged, MaxSteps, Diverged, Interrupted, Stalled };
+
+/// Whether there is an answer to report, even if with a warning.
+inline bool has_ended(Status status) { return status != Status::Diverged && status != Status::Interrupted; }
 
 struct TracePoint {
   std::int64_t step = 0;
@@ -28,15 +33,19 @@ struct Fit {
   std::int64_t steps = 0;
   double elbo = 0;  ///< the plain bound; NaN in a checkpoint
   double elbo_se = 0;
-  std::string failure;  ///< for `Diverged`: which term, in words
+  std::string failure;          ///< for `Diverged`: which term, in words
+  double remaining_gain = NAN;  ///< in nats, as curvature last estimated it
+  std::string unsettled;        ///< the variable that was then furthest from its optimum, if that was too far
+  std::vector<std::int64_t> sizes;  ///< of the axes that may grow, in their order
   Posterior posterior;
   std::vector<TracePoint> trace;
   /// The optimiser's own state, which means nothing to other code. Keys are plain identifiers.
   std::map<std::string, std::vector<float>> state_arrays;
   std::map<std::string, double> state_numbers;
-  std::string device = "cpu";  ///< or "cuda"
-  std::int64_t batch = 0;      ///< the samples behind each move, or 0 for all
-  std::int64_t block = 0;      ///< the samples that kernels took at a time, or 0 for all
+  std::vector<TracePoint> best_trace;  ///< of the best of the earlier starts, while there are more to come
+  std::string device = "cpu";          ///< or "cuda"
+  std::int64_t batch = 0;              ///< the samples behind each move, or 0 for all
+  std::int64_t block = 0;              ///< the samples that kernels took at a time, or 0 for all
   int ranks = 1;
   std::int64_t exchanged = 0;  ///< the bytes that ranks add up in each step
   double compile_seconds = 0;
@@ -54,6 +63,7 @@ struct FitHooks {
 };
 
 /// Compiles the model for its data and optimises it, from `resume` if there is one.
+/// It sets the sizes of the axes that grow.
 /// The ranks of a team fit together. Only the leader needs a whole `resume`, and only its result is whole.
 Fit optimise(Model& model, const Dataset& data, const FitOptions& options, const FitHooks& hooks = {},
              std::optional<Fit> resume = {});

@@ -5,36 +5,52 @@
 
 namespace famc {
 
-/// A fit of many samples first fits a few of them, and then places the others while the shared latents stand
-/// still. Both are part of its start.
-enum class Phase : std::uint8_t { All, Placing, Pilot };
+/// In their order. The first two are part of the start, and are for fits of many samples alone.
+enum class Phase : std::uint8_t {
+  Pilot,    ///< a fit of a few of the samples
+  Placing,  ///< the others move, while the shared latents stand still
+  Early,    ///< until progress slows, when factors that do nothing are dropped
+  Rough,    ///< until it stalls, when rival starts are compared
+  Search,   ///< over factors
+  Settle,   ///< until curvature shows that little is left
+};
 
 /// Everything but arrays that the next step depends on.
 struct Position {
-  int trials = 0;  ///< rival starts to try, before the best is run to its end
-  int trial = 0;
-  int best_trial = 0;
+  Phase phase = Phase::Early;
+  int rivals = 0;  ///< starts that are to be compared
+  int attempt = 0;
   double best_objective = std::numeric_limits<double>::lowest();
+  int move = 0;                ///< the next that the search tries
   bool is_unexpanded = false;  ///< the squares have proved too large to multiply out
-  std::int64_t age = 0;
-  std::int64_t reviewed = 0;  ///< the step of the last measurement
-  int cuts = 0;
-  double setbacks = 0;
-  double objective = 0;  ///< at the last state that was remembered
-  Phase phase = Phase::All;
-  std::int64_t groups = 0;  ///< as in `Blocking`, or 0 for a fit in one piece
+  std::int64_t groups = 0;     ///< as in `Blocking`, or 0 for a fit in one piece
   std::int64_t pilot_groups = 0;
+
+  std::int64_t steps = 0;
+  std::int64_t age = 0;       ///< steps since the step rule forgot
+  std::int64_t measured = 0;  ///< the step of the last measurement
+  double objective = 0;       ///< as it was then
+  std::int64_t reviewed = 0;  ///< the step at which progress was last judged
+  double reviewed_objective = 0;
+  int glides = 0;                ///< windows in a row that have gained
+  int cuts = 0;                  ///< of the rate, as progress stalled
+  double setbacks = 0;           ///< windows of steps that were undone, less those forgiven
+  std::int64_t next_newton = 0;  ///< the step from which one is taken even if progress has not stalled
+  int fruitless = 0;             ///< those in a row that found too much left, and gained little
+  bool has_units = false;
 
   /// Calls `visit(name, field)` for each.
   template <class Visit>
   void for_each(Visit visit) {
-    visit("trials", trials), visit("trial", trial), visit("best_trial", best_trial),
+    visit("phase", phase), visit("rivals", rivals), visit("attempt", attempt),
         visit("best_objective", best_objective);
-    visit("is_unexpanded", is_unexpanded), visit("age", age), visit("reviewed", reviewed),
+    visit("move", move), visit("is_unexpanded", is_unexpanded), visit("groups", groups),
+        visit("pilot_groups", pilot_groups);
+    visit("steps", steps), visit("age", age), visit("reviewed", reviewed), visit("objective", objective),
         visit("cuts", cuts);
-    visit("setbacks", setbacks), visit("objective", objective), visit("phase", phase),
-        visit("groups", groups);
-    visit("pilot_groups", pilot_groups);
+    visit("setbacks", setbacks), visit("next_newton", next_newton), visit("measured", measured),
+        visit("reviewed_objective", reviewed_objective), visit("glides", glides),
+        visit("fruitless", fruitless), visit("has_units", has_units);
   }
 };
 

@@ -5,8 +5,22 @@
 namespace famc {
 namespace {
 
-/// A point estimate has no scale of its own. This bounds its first steps, which then grow or shrink.
-constexpr double point_scale = 0.1;
+/// The share of an entry's own Newton step that it takes. Its neighbours take theirs at the same time.
+constexpr double stride = 0.5;
+/// The same under draws, whose noise a longer stride would pass on.
+constexpr double noisy_stride = 0.25;
+/// The share of its last move that a location keeps, so that it averages over about five steps.
+constexpr double momentum = 0.8;
+/// The same under draws, where nothing stops it when it overshoots.
+constexpr double noisy_momentum = 0.7;
+/// By this share a move, or the gain behind it, may grow or shrink in one step.
+constexpr double adaptation = 0.3;
+/// On a gate's logit, in one Newton step. Further than this, its neighbours' optima have moved.
+constexpr double longest_logit_step = 4;
+/// The share of each step in the running size of its noise, at the full rate.
+constexpr double noise_update = 0.2;
+/// On a log scale or a logit, where an entry that has just leapt would be carried into a wall.
+constexpr double longest_glide = 0.2;
 
 Node clamp(Node x, Node bound) { return min(max(x, -bound), bound); }
 Node clamp(Node x, double bound) { return min(max(x, -bound), bound); }
@@ -28,6 +42,7 @@ class Moves {
         age_(is_sampled ? rule.shared_age_ : rule.age_),
         is_sampled_(is_sampled) {}
 
+  /// Its defaults and epsilon are those of the PMF-GRN paper.
   Node adam(Node parameter, Node gradient, const FitOptions& options) {
     const auto average = [&](const char* name, Node value, double keep) {
       const Node old = memory(parameter, name);
@@ -38,20 +53,23 @@ class Moves {
       gradient = gradient * min(*options.clip / sqrt(sum(parameter->axes, pow(gradient, 2))), 1);
     const Node first = average("mean_gradient", gradient, options.beta1.value_or(0.9));
     const Node second = average("mean_square", pow(gradient, 2), options.beta2.value_or(0.99));
-    return options.rate.value_or(0.1) * rate_ * first / sqrt(second + 1e-30);
+    return options.rate.value_or(0.1) * rate_ * first / (sqrt(second) + 1e-8);
   }
 
-  /// The slope by the log of a scale is 1 - variance * curvature, so half of it is Newton's step.
-  Node log_scale(Node parameter, Node slope) {
-    if (is_noisy(slope)) return 0.1 * rate_ * denoised(parameter, slope, slope);
-    return 0.4 * rate_ * slope / (1 + 0.5 * abs(slope));
+  /// The slope by the log of a scale is 1 - variance * curvature, so half of it is Newton's step. Behind an
+  /// exponential, a wide guide's scale trades against its location, and is as stiff as one.
+  Node log_scale(Node parameter, Node slope, Support support) {
+    if (is_noisy(slope)) return noisy_stride / 2 * rate_ * denoised(parameter, slope, slope);
+    if (support == Support::Real) return rate_ * slope / (2 + abs(slope));
+    return location(parameter, slope, graph_.constant(std::sqrt(0.5)), -0.5 * abs(slope));
   }
 
   /// `distance` is the natural gradient: how far the logit is from its optimum, given all else.
   Node gate_logit(Node parameter, Node distance) {
     if (is_noisy(distance))
-      return 0.3 * rate_ * clamp(denoised(parameter, distance, change(parameter, distance)), 4);
-    return 0.5 * rate_ * clamp(distance, 4);
+      return noisy_stride * rate_ *
+             clamp(denoised(parameter, distance, change(parameter, distance)), longest_logit_step);
+    return stride * rate_ * clamp(distance, longest_logit_step);
   }
 
   /// The guide's variance is the inverse of the curvature, which makes the step the same in any units.
@@ -60,22 +78,25 @@ class Moves {
     const Node velocity = memory(parameter, "velocity");
     if (is_noisy(gradient)) {
       const Node distance = gradient * scale;
-      const Node push = 0.25 * rate_ * scale * denoised(parameter, distance, change(parameter, distance));
-      return assign(velocity, clamp(0.7 * velocity + push, 1.2 * abs(velocity) + 0.5 * scale));
+      const Node push =
+          noisy_stride * rate_ * scale * denoised(parameter, distance, change(parameter, distance));
+      return assign(velocity, clamp(noisy_momentum * velocity + push,
+                                    (1 + adaptation) * abs(velocity) + stride * scale));
     }
-    const Node newton = slope ? gradient * scale * scale / (1 + rate_ * max(-slope, 0)) : gradient;
+    const Node newton = slope ? gradient * scale * scale / (1 + max(-slope, 0)) : gradient;
     // A point's gain stands in for its variance. It is kept to what moves the point about as far as the last
     // step did, or the steps would go on growing for as long as the gain took to fall.
-    const Node tuned = slope ? gain(parameter, newton, graph_.constant(1.3), graph_.constant(1))
-                             : gain(parameter, newton, 1 + 0.3 * sqrt(rate_),
-                                    (2 * scale + abs(velocity) / sqrt(rate_ + 1e-6)) / (abs(newton) + 1e-20));
-    const Node push = 0.5 * rate_ * tuned * newton;
-    const Node momentum = 0.8 - 0.8 * rate_ * is_negative(newton * velocity);
-    return assign(velocity, clamp(momentum * velocity + push, 1.5 * abs(velocity) + scale));
+    const Node tuned =
+        slope ? gain(parameter, newton, graph_.constant(1 + adaptation), graph_.constant(1))
+              : gain(parameter, newton, 1 + adaptation * sqrt(rate_),
+                     (scale / stride + abs(velocity) / sqrt(rate_ + 1e-6)) / (abs(newton) + 1e-20));
+    const Node push = stride * rate_ * tuned * newton;
+    const Node kept = momentum * (1 - rate_ * is_negative(newton * velocity));
+    return assign(velocity, clamp(kept * velocity + push, (1 + adaptation) * abs(velocity) + rate_ * scale));
   }
 
   Node assign(Node leaf, Node value) {
-    plan_.lists[0].push_back({leaf, value});
+    plan_.lists[0].outputs.push_back({leaf, value});
     return value;
   }
 
@@ -97,17 +118,17 @@ class Moves {
   Node denoised(Node parameter, Node value, Node noise) {
     const Node old = memory(parameter, "mean_square");
     const Node square = min(pow(noise, 2), 1e30);
-    assign(old, old + max(1 / age_, 0.2 * rate_) * (square - old));
-    return value / sqrt(1 + old + 0.2 * rate_ * square);
+    assign(old, old + max(1 / age_, noise_update * rate_) * (square - old));
+    return value / sqrt(1 + old + noise_update * rate_ * square);
   }
 
   /// Correlated entries that each take a whole Newton step overshoot together, which shows as a flip of sign.
   Node gain(Node parameter, Node newton, Node growth, Node largest) {
     const Node previous = memory(parameter, "previous");
-    const Node old = rule_.gains[parameter] = memory(parameter, "gain");
+    const Node old = memory(parameter, "gain");
     const Node flipped = is_negative(assign(previous, newton) * previous);
-    const Node factor = where(flipped, graph_.constant(0.7), growth);
-    return assign(old, min(where(non_zero(old), old, 0.5) * factor, largest));
+    const Node factor = where(flipped, graph_.constant(1 - adaptation), growth);
+    return assign(old, min(where(non_zero(old), old, stride) * factor, largest));
   }
 
   StepRule& rule_;
@@ -121,17 +142,16 @@ class Moves {
 namespace {
 
 GuideLeaves natural_steps(Moves& steps, const GuideLeaves& guide, const std::map<Node, Node>& gradients,
-                          double kl_weight) {
+                          Node spread, double kl_weight, Support support) {
   Graph& graph = guide[Location].graph();
-  if (!guide[LogScale])
-    return {steps.location(guide[Location], gradients.at(guide[Location]), graph.constant(point_scale), {})};
+  if (!guide[LogScale]) return {steps.location(guide[Location], gradients.at(guide[Location]), spread, {})};
   // A slab's gradients are all in proportion to the chance that its gate is open.
   const Node weight = (guide[GateLogit] ? 1 / sigmoid(guide[GateLogit]) : graph.constant(1)) /
                       (kl_weight > 0 ? kl_weight : 1);
   const Node slope = gradients.at(guide[LogScale]) * weight;
   GuideLeaves moves{
       steps.location(guide[Location], gradients.at(guide[Location]) * weight, exp(guide[LogScale]), slope),
-      steps.log_scale(guide[LogScale], slope)};
+      steps.log_scale(guide[LogScale], slope, support)};
   if (guide[GateLogit]) {
     moves[GateLogit] = steps.gate_logit(guide[GateLogit],
                                         gradients.at(guide[GateLogit]) * weight / sigmoid(-guide[GateLogit]));
@@ -145,24 +165,43 @@ StepRule::StepRule(Plan& plan, const FitOptions& options)
     : seed_(options.seed), age_(plan.add_setting("age")), shared_age_(plan.add_setting("shared_age")) {
   const Model& model = plan.model;
   const std::map<Node, Node>& gradients = plan.gradients;
-  plan.add({});
+  plan.add({.runs = static_cast<double>(options.steps.value_or(typical_steps))});
   for (std::size_t i = 0; i < model.variables.size(); ++i) {
     const GuideLeaves& guide = plan.guides[i];
     const bool is_sampled = plan.has_minibatches && !plan.is_local(guide[Location]) &&
                             std::ranges::count(reachable({gradients.at(guide[Location])}), plan.weights) > 0;
     Moves steps(*this, plan, rates_.emplace_back(plan.add_setting("rate")), is_sampled);
     GuideLeaves moves;
-    if (!uses_adam(options)) moves = natural_steps(steps, guide, gradients, options.kl_weight);
+    if (!uses_adam(options))
+      moves = natural_steps(steps, guide, gradients, plan.spread(i), options.kl_weight,
+                            model.variables[i].support);
     for (const Part part : parts_of(model.variables[i])) {
       if (uses_adam(options)) moves[part] = steps.adam(guide[part], gradients.at(guide[part]), options);
     }
     for (const Part part : parts_of(model.variables[i])) {
-      const auto [least, most] = range_of(model.variables[i], part);
-      const Node moved = guide[part] + moves[part];
-      steps.assign(guide[part], std::isfinite(most) ? min(max(moved, least), most) : moved);
+      steps.assign(guide[part], within_range(model.variables[i], part, guide[part] + moves[part]));
     }
   }
-  for (const Node parameter : plan.parameters) remembered_.push_back(plan.add_state(parameter, "remembered"));
+  if (options.steps) return;
+  glide_ = plan.add_setting("glide");
+  List glide{.runs = typical_steps / 10.0};
+  for (std::size_t i = 0, at = 0; i < model.variables.size(); ++i) {
+    for (const Part part : parts_of(model.variables[i])) {
+      const Node now = plan.guides[i][part];
+      const Node before = plan.remembered[at++];
+      Node shift = glide_ * (now - before);
+      if (part != Location || model.variables[i].support != Support::Real)
+        shift = clamp(shift, longest_glide);
+      glide.outputs.insert(glide.outputs.end(),
+                           {{before, now}, {now, within_range(model.variables[i], part, now + shift)}});
+    }
+  }
+  plan.add(glide);
+}
+
+void StepRule::glide(Objective& objective, double share) const {
+  objective.device().set(glide_, share);
+  objective.run(1);
 }
 
 void StepRule::take(Objective& objective, const Step& step) const {
@@ -177,14 +216,7 @@ void StepRule::take(Objective& objective, const Step& step) const {
   });
 }
 
-void StepRule::remember(Objective& objective) const {
-  for (std::size_t i = 0; i < remembered_.size(); ++i)
-    objective.device().copy(objective.plan().parameters[i], remembered_[i]);
-}
-
-void StepRule::undo(Objective& objective) const {
-  for (std::size_t i = 0; i < remembered_.size(); ++i)
-    objective.device().copy(remembered_[i], objective.plan().parameters[i]);
+void StepRule::forget(Objective& objective) const {
   for (const Node leaf : memory_) objective.device().clear(leaf);
 }
 

@@ -25,21 +25,19 @@ class StepRule {
   StepRule(Plan& plan, const FitOptions& options);
 
   void take(Objective& objective, const Step& step) const;
-  /// Notes the guides as they stand.
-  void remember(Objective& objective) const;
-  /// Returns to them, with the rule's memory cleared.
-  void undo(Objective& objective) const;
-
-  std::map<Node, Node> gains;  ///< the memory that tunes a location's steps, where it has one
+  /// Remembers the guides, and then carries them on by a share of their move since they were last remembered.
+  void glide(Objective& objective, double share) const;
+  /// Clears the memory of earlier steps.
+  void forget(Objective& objective) const;
 
  private:
   friend class Moves;
   std::uint64_t seed_ = 0;
   std::vector<Node> rates_;  ///< for each variable
+  Node glide_;
   Node age_;
   Node shared_age_;  ///< in its place, for the variables that move after every minibatch
   std::vector<Node> memory_;
-  std::vector<Node> remembered_;
 };
 
 }  // namespace famc

@@ -49,7 +49,8 @@ struct Entry : Standing {
     for (const Outcome& outcome : outcomes)
       outcome.failure.empty() ? fits.push_back(outcome) : void(failed = &outcome);
     seeds = static_cast<int>(fits.size());
-    const auto unfinished = std::ranges::find(fits, status_name(Status::MaxSteps), &Outcome::status);
+    const auto unfinished = std::ranges::find_if(
+        fits, [](const Outcome& fit) { return fit.status != status_name(Status::Converged); });
     status = (fits.empty() ? *failed : unfinished == fits.end() ? fits[0] : *unfinished).status;
     const auto mean = [&](auto figure) {
       double sum = 0;

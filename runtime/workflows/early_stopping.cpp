@@ -70,6 +70,8 @@ Checkpoint fit_and_stop(const Problem& problem, FitOptions options, const Stoppi
   };
   report_progress({state.running ? fmt::format("resuming from step {}", state.running->steps) : "starting"});
   Model model = fork(problem.model);
+  // Checkpoints are compared as the problem has them.
+  model.growing.clear();
   Fit last = optimise(model, problem.data, options, hooks, std::exchange(state.running, std::nullopt));
   const Status status = last.status;
   if (status == Status::Interrupted && !hooks.should_stop()) {

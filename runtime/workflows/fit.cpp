@@ -62,7 +62,7 @@ Fit optimise(Result& result, const OutputFolder* folder, std::optional<Fit> resu
   FitHooks hooks;
   hooks.wants_checkpoint = [&] { return team::leads() && clock.is_due(); };
   hooks.checkpoint = [&](Fit state) {
-    result.fit = std::move(state);
+    adopt(result, std::move(state));
     team::lead([&] {
       try {
         save_fit(result, folder->path);
@@ -95,7 +95,7 @@ void conclude(Result& result, const OutputFolder* folder, bool is_saved) {
   if (folder != nullptr && !is_saved) save_or_rescue(result, folder->path);
   if (folder != nullptr && !is_saved) folder->remove_earlier();
   if (folder != nullptr) write_summary(folder->path, result);
-  if (result.fit.status != Status::Converged && result.fit.status != Status::MaxSteps) return;
+  if (!has_ended(result.fit.status)) return;
   try {
     const bool has_changed = sort_factors(result);
     if (folder == nullptr) return;
@@ -128,7 +128,7 @@ Result fit(Problem problem, const FitOptions& options, const Context& context, c
   });
   if (team::any(resume.has_value()) && !resume) resume.emplace();
   const bool is_done = team::any(resume && resume->status == Status::Converged);
-  result.fit = is_done && resume ? std::move(*resume) : optimise(result, folder, std::move(resume));
+  adopt(result, is_done && resume ? std::move(*resume) : optimise(result, folder, std::move(resume)));
   team::lead([&] { conclude(result, folder, is_done); });
   return result;
 }

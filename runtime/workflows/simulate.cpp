@@ -6,7 +6,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bind.hpp"
-#include "runtime/data/text/fields.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/engine/objective/objective.hpp"
 #include "runtime/results/predict/simulate.hpp"
 #include "runtime/system/memory.hpp"

@@ -4,7 +4,8 @@
 
 #include "compiler/batching/samples.hpp"
 #include "runtime/engine/objective/choose_device.hpp"
-#include "runtime/infer/ridges.hpp"
+#include "runtime/engine/objective/curvature.hpp"
+#include "runtime/infer/steps.hpp"
 #include "tests/unit/support/random_models.hpp"
 #include "tests/unit/support/worst_error.hpp"
 
@@ -20,15 +21,28 @@ struct Trainer {
                   {options,
                    [&](Plan& plan) {
                      rule = {plan, options};
-                     slopes = Slopes(plan);
+                     curvature = {plan, 1};
                    }},
                   blocking) {}
 
-  auto height_and_slope() { return slopes.read(objective, 1); }
+  /// The locations' entries of one of the curvature's vectors.
+  std::vector<double> locations(Curvature::Vector which) {
+    std::vector<double> all;
+    for (const Curvature::Entry& entry : curvature.entries) {
+      if (entry.part == Location)
+        std::ranges::copy(objective.device().download(entry.vectors[which]), std::back_inserter(all));
+    }
+    return all;
+  }
+  std::pair<Measurement, std::vector<double>> height_and_slope() {
+    curvature.confine(objective, std::vector(objective.whole.variables.size(), true));
+    curvature.add_gradient(objective, 2, 0, 1);
+    return {objective.measure(), locations(Curvature::Residual)};
+  }
   void step(std::int64_t draw) { rule.take(objective, {.draw = draw, .age = draw + 1}); }
 
   StepRule rule;
-  Slopes slopes;
+  Curvature curvature;
   Objective objective;
 };
 
@@ -73,7 +87,7 @@ struct Twins {
   std::unique_ptr<Trainer> whole;
 };
 
-TEST_CASE("blocks give the objective, the gradient and the step of one piece") {
+TEST_CASE("blocks give the objective, the gradient, the curvature and the step of one piece") {
   for (unsigned seed = 0; seed < 24; ++seed) {
     const Twins twins(seed, 1);
     INFO("seed ", seed, twins.made.text);
@@ -81,6 +95,10 @@ TEST_CASE("blocks give the objective, the gradient and the step of one piece") {
     const auto [whole_height, whole_slope] = twins.whole->height_and_slope();
     CHECK(height.value == doctest::Approx(whole_height.value).epsilon(1e-5));
     CHECK(worst_error(slope, whole_slope) < 1e-4);
+    CHECK(twins.blocks->curvature.multiply(twins.blocks->objective, 0) ==
+          doctest::Approx(twins.whole->curvature.multiply(twins.whole->objective, 0)).epsilon(1e-3));
+    CHECK(worst_error(twins.blocks->locations(Curvature::Product),
+                      twins.whole->locations(Curvature::Product)) < 1e-3);
     for (Trainer* trainer : {twins.blocks.get(), twins.whole.get()}) trainer->step(0);
     const Posterior moved = twins.blocks->objective.posterior();
     const Posterior wanted = twins.whole->objective.posterior();

@@ -6,6 +6,7 @@
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bound.hpp"
+#include "runtime/data/problem.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {
@@ -175,14 +176,6 @@ std::vector<std::string> align_axis(std::vector<Claim> claims, const std::string
     }
   }
   check_overlap(claims, labels.size(), axis);
-  return labels;
-}
-
-/// For an axis that no file has labels for: factor1, factor2, ...
-std::vector<std::string> invent_labels(const std::string& axis, std::int64_t size) {
-  std::vector<std::string> labels;
-  for (std::int64_t i = 1; i <= size; ++i)
-    labels.push_back(axis.substr(axis.rfind('.') + 1) + std::to_string(i));
   return labels;
 }
 

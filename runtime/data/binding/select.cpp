@@ -12,9 +12,9 @@
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/data/binding/variation.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/labels/nouns.hpp"
 #include "runtime/data/read.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

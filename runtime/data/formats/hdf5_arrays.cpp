@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "runtime/data/allocate.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/columns.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

@@ -9,11 +9,11 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/allocate.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/labels/nouns.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/columns.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

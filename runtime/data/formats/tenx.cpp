@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/formats/formats.hpp"
 #include "runtime/data/formats/hdf5_arrays.hpp"
 #include "runtime/data/sparse_rows.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

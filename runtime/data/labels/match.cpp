@@ -11,7 +11,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "runtime/data/text/fields.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

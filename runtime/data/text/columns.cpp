@@ -9,8 +9,8 @@
 
 #include "compiler/error.hpp"
 #include "runtime/data/allocate.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/sparse_rows.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/labels/match.hpp"
 #include "runtime/data/labels/nouns.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {

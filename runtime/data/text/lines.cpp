@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "compiler/error.hpp"
-#include "runtime/data/text/fields.hpp"
+#include "runtime/data/fields.hpp"
 
 namespace famc {
 namespace {

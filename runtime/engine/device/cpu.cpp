@@ -1,5 +1,6 @@
 #include <omp.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <map>
@@ -33,16 +34,29 @@ class Contention {
 
 struct Loaded {
   struct Launch {
-    KernelFunction function;
+    std::size_t function;
     std::int64_t tasks;
+    std::vector<int> buffers;  ///< those of the program, in the kernel's own order
   };
   std::vector<Launch> launches;
-  std::vector<void*> buffers;
-  std::vector<std::size_t> vacant;  ///< the buffers whose `memory` holds only their address
+  std::vector<bool> is_vacant;  ///< the buffer's `memory` holds only its address
   std::vector<Block> memory;
-  std::shared_ptr<void> code;
+  MachineCode code;
   std::int64_t scratch_floats = 0;
 };
+
+/// Numbers a kernel's buffers in their order of use, so that kernels which do the same to other arrays, as
+/// those of two views may, are equal. Returns their numbers in the program.
+std::vector<int> renumber_buffers(kernel::Kernel& kernel) {
+  std::vector<int> used;
+  for (kernel::Instruction& instruction : kernel.body) {
+    if (instruction.buffer == kernel::scratch_buffer) continue;
+    const auto place = std::ranges::find(used, instruction.buffer) - used.begin();
+    if (place == std::ssize(used)) used.push_back(instruction.buffer);
+    instruction.buffer = static_cast<int>(place);
+  }
+  return used;
+}
 
 class Cpu : public Processor {
  public:
@@ -50,28 +64,28 @@ class Cpu : public Processor {
 
   std::vector<Executable> load(const std::vector<kernel::Program>& programs,
                                const std::vector<std::vector<Block>>& buffers) override {
-    std::vector<const kernel::Kernel*> kernels;
+    std::vector<kernel::Kernel> distinct;
+    std::vector<Loaded> all;
     for (const kernel::Program& program : programs) {
-      for (const kernel::Kernel& kernel : program.kernels) kernels.push_back(&kernel);
-    }
-    const MachineCode code = kernels.empty() ? MachineCode() : compile_kernels(kernels, programs[0].lanes);
-    auto function = code.functions.begin();
-    std::vector<Executable> executables;
-    for (std::size_t i = 0; i < programs.size(); ++i) {
-      Loaded loaded{.memory = buffers[i], .code = code.owner};
-      for (const kernel::Kernel& kernel : programs[i].kernels) {
-        loaded.launches.push_back({*function++, kernel.tasks});
+      Loaded& loaded = all.emplace_back(Loaded{.memory = buffers[all.size()]});
+      for (const Block& block : loaded.memory)
+        loaded.is_vacant.push_back(vacancies_.contains(block.as<void>()));
+      for (kernel::Kernel kernel : program.kernels) {
+        std::vector<int> used = renumber_buffers(kernel);
+        const auto same = static_cast<std::size_t>(
+            std::ranges::find(distinct, kernel.body, &kernel::Kernel::body) - distinct.begin());
+        loaded.launches.push_back({same, kernel.tasks, std::move(used)});
         loaded.scratch_floats = std::max(loaded.scratch_floats, kernel.scratch_floats);
+        const double repeats = std::exchange(kernel.repeats, 0) * program.runs;
+        if (same == distinct.size()) distinct.push_back(std::move(kernel));
+        distinct[same].repeats += repeats;
       }
-      for (const Block& block : buffers[i]) {
-        if (vacancies_.contains(block.as<void>())) loaded.vacant.push_back(loaded.buffers.size());
-        loaded.buffers.push_back(block.as<void>());
-      }
-      executables.emplace_back([this, loaded]() mutable {
-        for (const std::size_t index : loaded.vacant)
-          loaded.buffers[index] = *loaded.memory[index].as<void*>();
-        run(loaded);
-      });
+    }
+    const MachineCode code = distinct.empty() ? MachineCode() : compile_kernels(distinct, programs[0].lanes);
+    std::vector<Executable> executables;
+    for (Loaded& loaded : all) {
+      loaded.code = code;
+      executables.emplace_back([this, program = std::move(loaded)] { run(program); });
     }
     return executables;
   }
@@ -111,13 +125,17 @@ class Cpu : public Processor {
 
     const FlushDenormals flush;
     for (const Loaded::Launch& launch : program.launches) {
-      const KernelFunction function = launch.function;
+      const KernelFunction function = program.code.functions[launch.function];
+      addresses_.clear();
+      for (const int index : launch.buffers)
+        addresses_.push_back(program.is_vacant[index] ? *program.memory[index].as<void*>()
+                                                      : program.memory[index].as<void>());
       const std::int64_t tasks = launch.tasks;
       const auto begin =
           tasks > 1 && threads > 1 ? Contention::Clock::now() : Contention::Clock::time_point();
       if (tasks == 1 || threads == 1 || contention_.is_high(begin)) {
         for (std::int64_t task = 0; task < tasks; ++task)
-          function(program.buffers.data(), scratch_[0].as<float>(), task);
+          function(addresses_.data(), scratch_[0].as<float>(), task);
         continue;
       }
       Contention::Clock::duration own_share{};
@@ -129,7 +147,7 @@ class Cpu : public Processor {
         // A thread gets the same tiles in every step, and finds them in its own cache.
 #pragma omp for schedule(static) nowait
         for (std::int64_t task = 0; task < tasks; ++task)
-          function(program.buffers.data(), scratch_[thread].as<float>(), task);
+          function(addresses_.data(), scratch_[thread].as<float>(), task);
         if (thread == 0) own_share = Contention::Clock::now() - started;
       }
       contention_.note(begin, Contention::Clock::now(), own_share * std::min<std::int64_t>(threads, tasks));
@@ -137,6 +155,7 @@ class Cpu : public Processor {
   }
 
   Contention contention_;
+  std::vector<void*> addresses_;
   std::map<const void*, Block> vacancies_;
   std::vector<Block> scratch_;
   std::int64_t scratch_floats_ = 0;

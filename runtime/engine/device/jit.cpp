@@ -38,28 +38,35 @@ void initialise_llvm() {
   llvm::InitializeNativeTargetAsmPrinter();
 }
 
-llvm::orc::JITTargetMachineBuilder machine_for(int lanes) {
+llvm::orc::JITTargetMachineBuilder machine_for(int lanes, bool optimises = true) {
   auto machine = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
   if (lanes < host_lanes()) machine.setCPU(lanes == 8 ? "x86-64-v3" : "x86-64").setFeatures("");
-  machine.setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
+  machine.setCodeGenOptLevel(optimises ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::None);
   machine.setCodeModel(llvm::CodeModel::Small).setRelocationModel(llvm::Reloc::PIC_);
   return machine;
 }
 
 std::string symbol(std::size_t kernel) { return "kernel" + std::to_string(kernel); }
 
-/// Splits the kernels into one batch for each thread, of about equal length.
-std::vector<std::vector<std::size_t>> batches_of(const std::vector<const kernel::Kernel*>& kernels) {
+/// Optimising takes three times as long as plain code generation, and saves about that much in so many
+/// repeats.
+bool is_hot(const kernel::Kernel& kernel) { return kernel.repeats > 1e5; }
+
+/// Splits the hot kernels, and then the others, into one batch for each thread, of about equal length.
+std::vector<std::vector<std::size_t>> batches_of(const std::vector<kernel::Kernel>& kernels) {
   std::vector<std::size_t> order(kernels.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(), [&](std::size_t i) { return kernels[i]->body.size(); });
-  std::vector<std::vector<std::size_t>> batches(std::min<std::size_t>(omp_get_max_threads(), kernels.size()));
+  std::ranges::sort(order, std::greater(), [&](std::size_t i) { return kernels[i].body.size(); });
+  const int threads = omp_get_max_threads();
+  std::vector<std::vector<std::size_t>> batches(2 * threads);
   std::vector<std::size_t> lengths(batches.size());
   for (const std::size_t i : order) {
-    const auto shortest = std::ranges::min_element(lengths);
-    *shortest += kernels[i]->body.size();
+    const auto first = lengths.begin() + (is_hot(kernels[i]) ? 0 : threads);
+    const auto shortest = std::min_element(first, first + threads);
+    *shortest += kernels[i].body.size();
     batches[shortest - lengths.begin()].push_back(i);
   }
+  std::erase_if(batches, [](const auto& batch) { return batch.empty(); });
   return batches;
 }
 
@@ -73,22 +80,22 @@ kernel::Target host_target() {
   return target_with(std::min(std::stoi(lanes), host_lanes()));
 }
 
-MachineCode compile_kernels(const std::vector<const kernel::Kernel*>& kernels, int lanes) {
+MachineCode compile_kernels(const std::vector<kernel::Kernel>& kernels, int lanes) {
   static std::once_flag initialised;
   std::call_once(initialised, initialise_llvm);
   const std::vector<std::vector<std::size_t>> batches = batches_of(kernels);
   std::vector<std::unique_ptr<llvm::TargetMachine>> machines;
   machines.reserve(batches.size());
-  for (std::size_t i = 0; i < batches.size(); ++i)
-    machines.push_back(checked(machine_for(lanes).createTargetMachine()));
+  for (const std::vector<std::size_t>& batch : batches)
+    machines.push_back(checked(machine_for(lanes, is_hot(kernels[batch[0]])).createTargetMachine()));
 
   std::vector<std::unique_ptr<llvm::MemoryBuffer>> objects(batches.size());
-#pragma omp parallel for
+#pragma omp parallel for schedule(dynamic)
   for (std::size_t i = 0; i < batches.size(); ++i) {
     llvm::LLVMContext context;
     llvm::Module module("famc", context);
     module.setDataLayout(machines[i]->createDataLayout());
-    for (const std::size_t kernel : batches[i]) emit_llvm(*kernels[kernel], lanes, symbol(kernel), module);
+    for (const std::size_t kernel : batches[i]) emit_llvm(kernels[kernel], lanes, symbol(kernel), module);
     objects[i] = llvm::cantFail(llvm::orc::SimpleCompiler(*machines[i])(module));
   }
 

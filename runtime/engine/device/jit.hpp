@@ -23,7 +23,7 @@ struct MachineCode {
   std::shared_ptr<void> owner;
 };
 
-/// Compiles on all threads.
-MachineCode compile_kernels(const std::vector<const kernel::Kernel*>& kernels, int lanes);
+/// Compiles on all threads. Each kernel's `repeats` are those of all its runs.
+MachineCode compile_kernels(const std::vector<kernel::Kernel>& kernels, int lanes);
 
 }  // namespace famc

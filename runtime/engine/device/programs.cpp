@@ -2,16 +2,17 @@
 
 namespace famc {
 
-std::vector<kernel::Program> lower_with_setup(Graph& graph, const std::vector<Outputs>& lists,
+std::vector<kernel::Program> lower_with_setup(Graph& graph, const std::vector<List>& lists,
                                               const kernel::Target& target, Outputs* hoisted) {
   Outputs all;
-  for (const Outputs& list : lists) all.insert(all.end(), list.begin(), list.end());
+  for (const auto& [list, runs] : lists) all.insert(all.end(), list.begin(), list.end());
   const Outputs setup = kernel::hoist_fixed_values(graph, all);
   if (hoisted != nullptr) *hoisted = setup;
   std::vector<kernel::Program> programs;
   auto first = all.begin();
-  for (const Outputs& list : lists) {
+  for (const auto& [list, runs] : lists) {
     programs.push_back(kernel::lower(graph, {first, first + std::ssize(list)}, target));
+    programs.back().runs = runs;
     first += std::ssize(list);
   }
   programs.push_back(kernel::lower(graph, setup, target));

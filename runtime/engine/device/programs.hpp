@@ -11,9 +11,14 @@ namespace famc {
 
 using Outputs = std::vector<kernel::Output>;
 
+struct List {
+  Outputs outputs;
+  double runs = 1;  ///< see `kernel::Program`
+};
+
 /// One program for each list of outputs, then one that does their shared work on data alone, which is
 /// `hoisted`.
-std::vector<kernel::Program> lower_with_setup(Graph& graph, const std::vector<Outputs>& lists,
+std::vector<kernel::Program> lower_with_setup(Graph& graph, const std::vector<List>& lists,
                                               const kernel::Target& target = host_target(),
                                               Outputs* hoisted = nullptr);
 

@@ -11,7 +11,6 @@ namespace {
 
 /// In multiply-adds: some tens of seconds of one core. Less does not repay starting the driver and NVRTC.
 constexpr double least_gpu_work = 3e12;
-constexpr std::int64_t typical_steps = 500;
 /// Of the GPU's free memory. The rest is for the code, and for the driver's rounding of each allocation.
 constexpr double usable_share = 0.9;
 

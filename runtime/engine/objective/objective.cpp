@@ -6,6 +6,7 @@
 
 #include "compiler/error.hpp"
 #include "runtime/engine/objective/choose_device.hpp"
+#include "runtime/engine/objective/dropped.hpp"
 #include "runtime/engine/objective/exact_elbo.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/system/team.hpp"
@@ -26,18 +27,9 @@ constexpr double most_interpreted = 1e7;
 
 }  // namespace
 
-double observed_entries(const Model& model) {
-  double entries = 0;
-  for (const Observation& observation : model.observations)
-    entries += model.graph->volume(Axes(observation.axes));
-  return entries;
-}
-
 Objective::Objective(Model& model, const Dataset& data, const Recipe& recipe,
                      const std::optional<Blocking>& kept)
-    : options_(recipe.options),
-      entries_(observed_entries(model)),
-      plan_(std::make_unique<Plan>(model, data, recipe)) {
+    : whole(model), options_(recipe.options), plan_(std::make_unique<Plan>(model, data, recipe)) {
   checkpoint_bytes_ = checkpoint_bytes(*plan_);
   blocking = choose_blocking(model, data, options_, *plan_, kept);
   if (recipe.requires_memory) require_memory(data, *plan_, blocking.has_value());
@@ -47,12 +39,12 @@ Objective::Objective(Model& model, const Dataset& data, const Recipe& recipe,
     return;
   }
   excerpts_.emplace(excerpts_of(model, data));
-  const std::unique_ptr<Plan> whole = std::move(plan_);
+  const std::unique_ptr<Plan> at_once = std::move(plan_);
   // Blocks are shortened if a GPU has no room for one.
   for (Partition& partition = blocking->partition;; partition.fit_blocks(partition.length / 2)) {
     plan_.reset();
     block_ = std::make_unique<BlockModel>(*excerpts_, partition);
-    plan_ = std::make_unique<Plan>(*block_, *whole, recipe, blocking->has_minibatches);
+    plan_ = std::make_unique<Plan>(*block_, *at_once, recipe, blocking->has_minibatches);
     if (!team::any(!lower_for_device(*plan_, options_, partition.length > kernel::draw_group))) break;
   }
   device_.reset(blocks_ = new BlockDevice(*block_, {plan_->passes, plan_->programs, plan_->hoisted},
@@ -62,6 +54,33 @@ Objective::Objective(Model& model, const Dataset& data, const Recipe& recipe,
 void Objective::run(std::size_t list, std::int64_t draw) {
   blocks_ == nullptr ? device_->run(programs_[list], options_.seed, draw)
                      : blocks_->run_pass(list, options_.seed, draw);
+}
+
+void Objective::move_to(const Posterior& posterior) {
+  upload_posterior(*device_, plan_->guides, posterior);
+  for (std::size_t i = 0; i < plan_->switches.size(); ++i)
+    device_->upload(plan_->dropped[i], dropped_factors(whole, plan_->switches[i], posterior));
+}
+
+void Objective::remember() {
+  for (std::size_t i = 0; i < plan_->parameters.size(); ++i)
+    device_->copy(plan_->parameters[i], plan_->remembered[i]);
+}
+
+void Objective::go_back() {
+  for (std::size_t i = 0; i < plan_->parameters.size(); ++i)
+    device_->copy(plan_->remembered[i], plan_->parameters[i]);
+}
+
+Measurement Objective::measure() {
+  Measurement found = read(plan_->progress, -1, options_.kl_weight);
+  if (plan_->draws() && found.failure.empty()) {
+    const Measurement mirrored = read(plan_->progress, -2, options_.kl_weight);
+    found.value = (found.value + mirrored.value) / 2;
+    found.likelihood = (found.likelihood + mirrored.likelihood) / 2;
+    found.failure = mirrored.failure;
+  }
+  return found;
 }
 
 void Objective::make_room(double more) {
@@ -83,7 +102,8 @@ Measurement Objective::read(const Meter& meter, std::int64_t draw, double kl_wei
     const Term& term = meter.terms[part.term];
     const double value = part.coefficient * *next++;
     found.value += (term.is_divergence ? kl_weight : 1) * value;
-    if (term.expanded) found.cancelled += std::abs(value);
+    if (!term.is_divergence) found.likelihood += value;
+    if (term.expanded) found.cancellation += float_precision * std::abs(value);
     if (part.leaf) found.rounding += float_precision * std::abs(value);
     if (!std::isfinite(value)) found.failure = fmt::format("{} ({})", term.name, term.place);
   }
@@ -96,7 +116,7 @@ std::pair<double, double> Objective::elbo() {
       std::clamp(elbo_draws_per_step * static_cast<double>(options_.steps.value_or(most_elbo_draws)),
                  fewest_elbo_draws, most_elbo_draws);
   const auto [mean, error] = average(plan_->bound, 1, most);
-  if (!std::isfinite(mean) || rounding_ <= most_rounding * entries_) return {mean, error};
+  if (!std::isfinite(mean) || rounding_ <= most_rounding * plan_->observed) return {mean, error};
   if (blocks_ != nullptr || plan_->step_cost.time > most_interpreted)
     return {mean, std::hypot(error, rounding_)};
   const double count =
@@ -105,17 +125,19 @@ std::pair<double, double> Objective::elbo() {
 }
 
 std::pair<double, double> Objective::average(const Meter& meter, double kl_weight, double most) {
+  if (!plan_->draws()) return {read(meter, 0, kl_weight).value, 0};
   const double count =
-      plan_->draws() ? std::floor(std::clamp(elbo_budget / plan_->step_cost.time, fewest_elbo_draws, most))
-                     : 1;
+      std::floor(std::clamp(elbo_budget / plan_->step_cost.time, fewest_elbo_draws, most) / 2);
   double mean = 0;
   double squares = 0;
   for (int i = 1; i <= static_cast<int>(count); ++i) {
-    const double surprise = read(meter, -1 - i, kl_weight).value - mean;
+    const double surprise =
+        ((read(meter, (-2 * i) - 1, kl_weight).value + read(meter, (-2 * i) - 2, kl_weight).value) / 2) -
+        mean;
     mean += surprise / i;
     squares += surprise * surprise * (i - 1) / i;
   }
-  return {mean, count > 1 ? std::sqrt(squares / (count - 1) / count) : 0};
+  return {mean, std::sqrt(squares / (count - 1) / count)};
 }
 
 Posterior Objective::posterior() {

@@ -8,9 +8,9 @@ namespace famc {
 
 struct Measurement {
   double value = 0;
-  /// The sum of the sizes of the parts that expanded squares leave to cancel.
-  double cancelled = 0;
-  double rounding = 0;  ///< about how far float32 may have moved the value
+  double likelihood = 0;    ///< the part of it that is not the priors'
+  double rounding = 0;      ///< about how far float32 may have moved the value
+  double cancellation = 0;  ///< the part of that which is due to squares that are multiplied out
   /// The last term that is not finite, if any. A NaN soon spreads to the priors, which come first.
   std::string failure;
 };
@@ -32,18 +32,22 @@ class Objective {
   /// Runs one of the plan's lists. With the seed, `draw` decides its draws.
   void run(std::size_t list, std::int64_t draw = 0);
 
-  /// What training climbs, by default always at the same draws, so that two values differ only by progress.
-  Measurement measure(std::int64_t draw = -1) { return read(plan_->progress, draw, options_.kl_weight); }
+  /// What training climbs, always at one pair of draws, so that two values differ only by progress.
+  Measurement measure();
   /// The same, averaged over many draws.
   double mean(int most_draws = 400) { return average(plan_->progress, options_.kl_weight, most_draws).first; }
   /// The plain ELBO and its standard error.
   std::pair<double, double> elbo();
 
   Posterior posterior();
-  void move_to(const Posterior& posterior) { upload_posterior(*device_, plan_->guides, posterior); }
+  void move_to(const Posterior& posterior);
+  /// Notes the guides as they stand, and returns to them.
+  void remember();
+  void go_back();
   /// For the leader to hold every sample's guides, and their state or `more` bytes.
   void make_room(double more = 0);
 
+  const Model& whole;  ///< with all its samples, where the plan may have one block
   std::optional<Blocking> blocking;
 
  private:
@@ -51,7 +55,6 @@ class Objective {
   Measurement read(const Meter& meter, std::int64_t draw, double kl_weight);
 
   FitOptions options_;
-  double entries_;  ///< that are observed
   double checkpoint_bytes_ = 0;
   std::optional<Excerpts> excerpts_;
   std::unique_ptr<BlockModel> block_;
@@ -61,8 +64,5 @@ class Objective {
   std::vector<Executable> programs_;
   double rounding_ = 0;  ///< of the last measurement
 };
-
-/// Missing ones included.
-double observed_entries(const Model& model);
 
 }  // namespace famc

@@ -23,4 +23,7 @@ struct FitOptions {
   DeviceChoice device = DeviceChoice::Auto;
 };
 
+/// For choosing a device, and how hard to compile.
+inline constexpr std::int64_t typical_steps = 500;
+
 }  // namespace famc

@@ -9,7 +9,7 @@ namespace famc {
 namespace {
 
 /// The lists of outputs that come before those of the passes.
-enum List : std::uint8_t { SharedExact, SharedSampled, RowsExact, RowsSampled, FirstPass };
+enum Place : std::uint8_t { SharedExact, SharedSampled, RowsExact, RowsSampled, FirstPass };
 
 BlockModel make_block(const Excerpts& excerpts, const Model& model, const Dataset& data,
                       const std::vector<Request>& requests) {
@@ -50,13 +50,14 @@ BlockSummaries::Summaries BlockSummaries::run(const Sink& sink) {
   const std::vector<Pass> passes = extract_totals(graph, all, block_.samples);
   std::vector<Outputs> lists(FirstPass);
   for (std::size_t i = 0; i < all.size(); ++i) {
-    const List exact = all[i].target->axes.has(block_.samples) ? RowsExact : SharedExact;
+    const Place exact = all[i].target->axes.has(block_.samples) ? RowsExact : SharedExact;
     lists[exact + (i < formulas_.exact.size() ? 0 : 1)].push_back(all[i]);
   }
   for (const Pass& pass : passes) lists.push_back(pass.each_block);
   std::vector<kernel::Program> programs;
   programs.reserve(lists.size());
-  for (const Outputs& list : lists) programs.push_back(kernel::lower(graph, list, host_target()));
+  for (const Outputs& list : lists)
+    programs.emplace_back(kernel::lower(graph, list, host_target())).runs = 1000;
   const std::vector<Executable> executables = runner_.load(programs);
   for_each_part(formulas_.guides, posterior_, [&](Node leaf, const std::vector<float>& entries) {
     if (!entries.empty() && !runner_.is_per_block(leaf->tensor)) runner_.upload(leaf, entries);

@@ -40,7 +40,7 @@ Summaries summarise_at_once(Model& model, const Dataset& data, const Posterior& 
   const SummaryFormulas formulas(model, bound.leaves, requests);
   Device device(graph, bound.tensors);
   const std::vector<Executable> programs =
-      load_with_setup(device, lower_with_setup(graph, {formulas.exact, formulas.sampled}));
+      load_with_setup(device, lower_with_setup(graph, {{formulas.exact}, {formulas.sampled, 10000}}));
   for_each_part(formulas.guides, posterior, [&](Node leaf, const auto& entries) {
     if (!entries.empty()) device.upload(leaf, entries);
   });

@@ -23,7 +23,8 @@ SummaryFormulas::SummaryFormulas(const Model& model, const std::map<Node, Node>&
     const bool spread = statistics_.emplace_back(request.statistic) == Statistic::Sd;
     const std::vector<Moment> wanted =
         spread ? std::vector{Moment::Mean, Moment::Variance} : std::vector{Moment::Mean};
-    Estimate estimate = guides.estimate(substitute(request.value, data), wanted, Draws::Exact, true);
+    Estimate estimate =
+        guides.estimate(substitute(request.value, data), wanted, Draws::Exact, fine_quadrature);
     for (Node& moment : estimate.moments) moment = arrange(moment, false).value;
     const Node result = results.emplace_back(graph.add_tensor({"summary", Role::Data, request.axes}));
     if (estimate.drawn.empty()) {

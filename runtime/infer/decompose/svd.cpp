@@ -57,14 +57,6 @@ std::int64_t count_above(const Eigen::VectorXd& values, double share) {
   return (values.array() > std::max(share * values[0], 0.0)).count();
 }
 
-/// Directions that hold nothing but float32's rounding are dropped.
-Matrix orthonormalise(const Matrix& a) {
-  const Spectrum found = spectrum(gram(a));
-  const std::int64_t rank = count_above(found.values, 1e-13);
-  return multiply(
-      a, found.vectors.leftCols(rank) * found.values.head(rank).cwiseSqrt().cwiseInverse().asDiagonal());
-}
-
 /// Enough for a component half as large again as the noise to outgrow all the directions that the basis
 /// lacks, and more where they are cheap. It depends on the shape alone, so sparse and dense storage agree.
 int iterations_for(double rows, double columns, double width) {
@@ -99,7 +91,7 @@ int count_clear(const std::vector<WeightedView>& views, const Matrix& loadings,
   std::vector<double> left;
   for (const WeightedView& view : views) {
     for (std::size_t column = 0; column < view.weights.size(); ++column) {
-      double sum = 0;
+      double sum = view.explained.empty() ? 0 : -view.explained[column];
       for (const Centred& group : view.groups) sum += group.squares[column];
       const float* loading = loadings[std::ssize(left)];
       left.push_back((sum * view.weights[column] * view.weights[column] / rows) -
@@ -121,8 +113,24 @@ int count_clear(const std::vector<WeightedView>& views, const Matrix& loadings,
 
 }  // namespace
 
+Matrix orthonormalise(const Matrix& a) {
+  const Spectrum found = spectrum(gram(a));
+  const std::int64_t rank = count_above(found.values, 1e-13);
+  return multiply(
+      a, found.vectors.leftCols(rank) * found.values.head(rank).cwiseSqrt().cwiseInverse().asDiagonal());
+}
+
+std::vector<double> explained_squares(const WeightedView& view, const Matrix& known) {
+  std::vector<double> squares(view.weights.size());
+  if (known.columns == 0) return squares;
+  const Matrix along = project(view, known);
+  for (std::int64_t j = 0; j < along.rows; ++j)
+    squares[j] = std::inner_product(along[j], along[j] + along.columns, along[j], 0.0);
+  return squares;
+}
+
 Components truncated_svd(const std::vector<WeightedView>& views, const std::vector<std::uint64_t>& row_keys,
-                         std::int64_t count) {
+                         std::int64_t count, const Matrix& known) {
   const std::int64_t rows = std::ssize(row_keys);
   std::int64_t columns = 0;
   for (const WeightedView& view : views) columns += std::ssize(view.weights);
@@ -135,7 +143,12 @@ Components truncated_svd(const std::vector<WeightedView>& views, const std::vect
   const int iterations = iterations_for(static_cast<double>(rows), static_cast<double>(columns),
                                         static_cast<double>(basis.columns));
   for (int iteration = 0; iteration < iterations; ++iteration) {
-    basis = orthonormalise(power_step(views, basis));
+    basis = power_step(views, basis);
+    if (known.columns > 0) {
+      const Matrix along = multiply(strided(known), multiply(transposed(strided(known)), basis));
+      std::ranges::transform(basis.values, along.values, basis.values.begin(), std::minus());
+    }
+    basis = orthonormalise(basis);
     if (basis.columns == 0) return {Matrix(rows, 0), Matrix(columns, 0), 0};
   }
 
@@ -147,7 +160,8 @@ Components truncated_svd(const std::vector<WeightedView>& views, const std::vect
   const Small leading = found.vectors.leftCols(rank);
   const double root = std::sqrt(static_cast<double>(rows));
   Components components{multiply(basis, leading * root), multiply(projected, leading / root)};
-  components.clear = count_clear(views, components.loadings, found.values, static_cast<double>(rows));
+  components.clear =
+      count_clear(views, components.loadings, found.values, static_cast<double>(rows - known.columns));
   return components;
 }
 

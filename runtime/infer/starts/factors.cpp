@@ -27,7 +27,8 @@ struct ViewStart {
 struct Decomposition {
   Matrix scores;  ///< a column for each factor
   std::vector<ViewStart> views;
-  bool is_clear = false;  ///< of the noise, in every factor
+  int clear = 0;          ///< of the leading factors, those that stand clear of the noise
+  bool is_clear = false;  ///< all do
 };
 
 /// The label column, if the mean has terms of its own for each group: the factors need not explain those.
@@ -40,7 +41,8 @@ int groups_with_means(Model& model, const FactorView& view) {
 }
 
 /// Gives the features a mean variance of 1, or each a variance near 1. Fills in the moments of `start`.
-WeightedView weigh(Model& model, const Dataset& data, bool each_feature, ViewStart& start) {
+WeightedView weigh(Model& model, const Dataset& data, bool each_feature, const Matrix& known,
+                   ViewStart& start) {
   const auto transform = std::make_shared<Transform>(
       transform_for(*start.observed, model.observations[start.view->observation].support));
   start.transformed = transform->kind != Transform::Kind::None;
@@ -48,15 +50,18 @@ WeightedView weigh(Model& model, const Dataset& data, bool each_feature, ViewSta
   for (auto& rows : start.observed->rows_by_group(model, data, groups_with_means(model, *start.view))) {
     weighted.groups.emplace_back(start.observed, transform, std::move(rows));
   }
+  weighted.weights.assign(start.observed->columns, 1);
+  weighted.explained = explained_squares(weighted, known);
+  weighted.weights.clear();
   for (std::int64_t column = 0; column < start.observed->columns; ++column) {
     double count = 0;
-    double square = 0;
+    double square = -weighted.explained[column];
     for (const Centred& group : weighted.groups) {
       count += group.counts[column];
       square += group.squares[column];
     }
     start.counts.push_back(std::max(count, 1.0));
-    start.variances.push_back(square / start.counts.back());
+    start.variances.push_back(std::max(square, 0.0) / start.counts.back());
   }
   const double usual = std::accumulate(start.variances.begin(), start.variances.end(), 0.0) /
                        static_cast<double>(start.observed->columns);
@@ -127,7 +132,8 @@ void fill_scores(const Matrix& found, const std::vector<std::uint64_t>& keys, Ma
 
 /// `taken` counts, for each observation, the leading components that earlier sets of factors start from.
 Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set, std::uint64_t seed,
-                        int attempt, bool positive_scores, std::map<int, std::int64_t>& taken) {
+                        int attempt, bool positive_scores, std::map<int, std::int64_t>& taken,
+                        const Matrix& known = {}) {
   const Graph& graph = *model.graph;
   const std::int64_t factors = graph.size(set.factor);
   Decomposition result{Matrix(graph.size(set.scores.axis), factors), {}};
@@ -142,13 +148,13 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
       continue;
     }
     result.views.push_back({&view, std::make_shared<ObservedRuns>(model, data, view, set.scores.axis)});
-    weighted.push_back(weigh(model, data, attempt % 2 == 1, result.views.back()));
+    weighted.push_back(weigh(model, data, attempt % 2 == 1 || known.columns > 0, known, result.views.back()));
     skipped = std::min(skipped, std::exchange(taken[view.observation], taken[view.observation] + factors));
   }
 
   auto keys = label_keys(data.labels[graph.original(set.scores.axis)], result.scores.rows);
   for (std::uint64_t& key : keys) key = mix_keys(mix_keys(seed, attempt), key);
-  Components components = truncated_svd(weighted, keys, skipped + factors);
+  Components components = truncated_svd(weighted, keys, skipped + factors, known);
   if (skipped > 0) {
     skipped = std::min(skipped, components.scores.columns);
     const std::int64_t left = components.scores.columns - skipped;
@@ -156,6 +162,7 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
                   select_columns(components.loadings, skipped, left),
                   std::max(components.clear - static_cast<int>(skipped), 0)};
   }
+  result.clear = components.clear;
   result.is_clear = components.clear == components.scores.columns;
   const Attempt recipe = recipe_for(components, seed, attempt);
   rotate(components, recipe.rotation);
@@ -343,6 +350,27 @@ std::vector<int> set_all_loadings(Model& model, const Dataset& data, const Facto
   return variables;
 }
 
+/// False if no variable could be set.
+bool start_set(Model& model, const Dataset& data, const FactorSet& set, std::uint64_t seed, int attempt,
+               std::map<int, std::int64_t>& taken, const Matrix& known, Start& start) {
+  const auto scores = find_handle(model, set.scores, set.factor);
+  const auto has_handle = [&](const FactorView& view) {
+    return view.multiplier && loadings_handle(model, view, set.factor);
+  };
+  if (set.labelled || (!scores && std::ranges::none_of(set.views, has_handle))) return false;
+  const Decomposition found =
+      decompose(model, data, set, seed, attempt, scores && scores->is_positive(), taken, known);
+  start.has_doubtful_factors = start.has_doubtful_factors || !found.is_clear;
+  start.clear_factors = found.clear;
+  if (known.columns > 0 && found.clear == 0) return false;
+  if (scores) set_scores(*scores, found.scores, start.posterior);
+  std::vector<int> informed = set_all_loadings(model, data, set, found, scores.has_value(), start.posterior);
+  // Where the scores cannot be set, as under a Gaussian process, the loadings lead instead.
+  if (scores) informed = {scores->variable};
+  start.informed.insert(start.informed.end(), informed.begin(), informed.end());
+  return !informed.empty();
+}
+
 }  // namespace
 
 std::vector<FactorSet> start_free_factors(Model& model, const Dataset& data, std::uint64_t seed, int attempt,
@@ -350,24 +378,31 @@ std::vector<FactorSet> start_free_factors(Model& model, const Dataset& data, std
   std::vector<FactorSet> decomposed;
   std::map<int, std::int64_t> taken;
   for (const FactorSet& set : find_factor_sets(model)) {
-    const auto scores = find_handle(model, set.scores, set.factor);
-    const auto has_handle = [&](const FactorView& view) {
-      return view.multiplier && loadings_handle(model, view, set.factor);
-    };
-    if (set.labelled || (!scores && std::ranges::none_of(set.views, has_handle))) continue;
-
-    const Decomposition found =
-        decompose(model, data, set, seed, attempt, scores && scores->is_positive(), taken);
-    start.has_doubtful_factors = start.has_doubtful_factors || !found.is_clear;
-    if (scores) set_scores(*scores, found.scores, start.posterior);
-    std::vector<int> informed =
-        set_all_loadings(model, data, set, found, scores.has_value(), start.posterior);
-    // Where the scores cannot be set, as under a Gaussian process, the loadings lead instead.
-    if (scores) informed = {scores->variable};
-    start.informed.insert(start.informed.end(), informed.begin(), informed.end());
-    if (!informed.empty()) decomposed.push_back(set);
+    if (start_set(model, data, set, seed, attempt, taken, {}, start)) decomposed.push_back(set);
   }
   return decomposed;
+}
+
+Start start_from_residual(Model& model, const Dataset& data, std::uint64_t seed, const FactorSet& set,
+                          const Posterior& fitted) {
+  // All that multiplies loadings along the same samples is known, covariates too.
+  std::vector<Request> requests;
+  for (const FactorSet& other : find_factor_sets(model)) {
+    const auto multiplier = multiplier_of(other, other.views[0]);
+    if (other.scores.axis == set.scores.axis)
+      requests.push_back({multiplier ? multiplier->along_rows * other.scores.value : other.scores.value,
+                          {other.factor, set.scores.axis}});
+  }
+  std::vector<float> columns(model.graph->size(set.scores.axis), 1);
+  for (const std::vector<float>& more : evaluate(model, data, fitted, requests))
+    columns.insert(columns.end(), more.begin(), more.end());
+  Matrix known(model.graph->size(set.scores.axis), std::ssize(columns) / model.graph->size(set.scores.axis));
+  for (std::int64_t at = 0; at < std::ssize(columns); ++at)
+    known[at % known.rows][at / known.rows] = columns[at];
+  Start start{start_from_priors(model, data)};
+  std::map<int, std::int64_t> taken;
+  if (!start_set(model, data, set, seed, 0, taken, orthonormalise(known), start)) start.clear_factors = 0;
+  return start;
 }
 
 }  // namespace famc

@@ -6,22 +6,6 @@
 namespace famc {
 namespace {
 
-std::optional<Link> link_of(Node node, Node base) {
-  if (node == base) return Link::Identity;
-  const auto is_plain = [&](Node operand) { return operand == base || operand->is(0); };
-  if (std::ranges::count(node->operands, base) != 1 || !std::ranges::all_of(node->operands, is_plain)) {
-    return std::nullopt;
-  }
-  switch (node->op) {
-    case Op::Exp: return Link::Exp;
-    case Op::Softplus: return Link::Softplus;
-    case Op::Abs:
-    case Op::Max: return Link::Rectifier;
-    case Op::Sigmoid: return Link::Sigmoid;
-    default: return std::nullopt;
-  }
-}
-
 float invert(Link link, float value) {
   switch (link) {
     case Link::Identity:

@@ -5,14 +5,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "compiler/structure/structure.hpp"
+#include "compiler/structure/switches.hpp"
 #include "runtime/engine/device/posterior.hpp"
 #include "runtime/infer/decompose/matrix.hpp"
 
 namespace famc {
-
-/// From a variable's unconstrained value to what the side uses, in order of preference.
-enum class Link : std::uint8_t { Identity, Exp, Softplus, Rectifier, Sigmoid };
 
 /// The side is `coefficient` times the link of the variable, plus other terms.
 struct Handle {

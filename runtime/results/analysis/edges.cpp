@@ -12,9 +12,9 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/data/read.hpp"
 #include "runtime/data/sparse_rows.hpp"
-#include "runtime/data/text/fields.hpp"
 #include "runtime/data/text/layout.hpp"
 #include "runtime/system/keys.hpp"
 #include "runtime/system/wording.hpp"

@@ -31,10 +31,6 @@ std::vector<FactorSet> measurable_sets(const Model& model) {
   return sets;
 }
 
-std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view) {
-  return view.multiplier ? separate(view.multiplier, set.scores.axis, view.loadings.axis) : std::nullopt;
-}
-
 namespace {
 
 /// For each set its scores; then for each of its views both sides, with the multiplier where it is known.

@@ -24,9 +24,6 @@ struct MeasuredFactors {
 /// a side are regressions, not factors.
 std::vector<FactorSet> measurable_sets(const Model& model);
 
-/// What multiplies the product in the view's mean; nothing if the factors act through a link.
-std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view);
-
 /// Of each measurable set, at its posterior means. Very many samples are measured on a random part of them.
 std::vector<MeasuredFactors> measure_factors(Model& model, const Dataset& data, const Posterior& posterior);
 

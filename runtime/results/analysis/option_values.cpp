@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/data/text/fields.hpp"
+#include "runtime/data/fields.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 
 namespace famc {

@@ -177,7 +177,8 @@ EntryScores score_entries(Model& model, const Dataset& data, const Posterior& po
   }
 
   Device device(graph, bound.tensors);
-  const auto programs = load_with_setup(device, lower_with_setup(graph, {fixed, drawn, entries}));
+  const auto programs =
+      load_with_setup(device, lower_with_setup(graph, {{fixed}, {drawn, most_draws}, {entries, most_draws}}));
   upload_posterior(device, guides, posterior);
   for (const auto& [leaf, values] : plan.known) device.upload(leaf, values);
   device.run(programs[0]);
@@ -292,7 +293,7 @@ double importance_weighted_bound(Model& model, const Dataset& data, const Poster
 
   const Node result = graph.add_tensor({"log_weight"});
   Device device(graph, bound.tensors);
-  const auto programs = load_with_setup(device, lower_with_setup(graph, {Outputs{{result, total}}}));
+  const auto programs = load_with_setup(device, lower_with_setup(graph, {List{{{result, total}}}}));
   upload_posterior(device, guides, posterior);
   LogMean weights;
   for (int draw = 0; draw < draws; ++draw) {

@@ -244,13 +244,15 @@ std::vector<TracePoint> read_trace(const Group& group) {
 
 Status read_status(const Group& root) {
   const auto name = root.getAttribute("status").read<std::string>();
-  for (const Status status : {Status::Converged, Status::MaxSteps, Status::Diverged, Status::Interrupted}) {
+  for (const Status status :
+       {Status::Converged, Status::MaxSteps, Status::Stalled, Status::Diverged, Status::Interrupted}) {
     if (name == status_name(status)) return status;
   }
   throw Damaged("its status is unknown");
 }
 
 void read_state(const Group& optimiser, Fit& fit) {
+  if (optimiser.exist("best_trace")) fit.best_trace = read_trace(optimiser.getGroup("best_trace"));
   const Group arrays = optimiser.getGroup("arrays");
   for (const std::string& name : arrays.listObjectNames()) fit.state_arrays[name] = list<float>(arrays, name);
   const Group numbers = optimiser.getGroup("numbers");
@@ -260,6 +262,11 @@ void read_state(const Group& optimiser, Fit& fit) {
 Fit read_course(const Group& root, const Model& model, Purpose purpose) {
   Fit fit{.status = read_status(root)};
   get(root, "failure", fit.failure);
+  if (root.hasAttribute("remaining_gain")) {
+    get(root, "remaining_gain", fit.remaining_gain);
+    get(root, "unsettled", fit.unsettled);
+  }
+  for (const auto& [axis, sizes] : model.growing) fit.sizes.push_back(model.graph->size(axis));
   for_each_figure(fit, [&](const char* name, auto& value) { get(root, name, value); });
   fit.trace = read_trace(root.getGroup("trace"));
   const Group optimiser = root.getGroup("optimiser");

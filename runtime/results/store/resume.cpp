@@ -91,7 +91,9 @@ void list_problem_changes(const Problem& before, const Problem& now, std::vector
   // The data of two different models cannot be compared.
   if (!obstacles.empty()) return;
   for (std::size_t axis = 0; axis < now.data.labels.size(); ++axis) {
-    if (before.data.labels.at(axis) == now.data.labels[axis]) continue;
+    if (before.data.labels.at(axis) == now.data.labels[axis] ||
+        now.model.growing.contains(static_cast<Axis>(axis)))
+      continue;
     obstacles.push_back(fmt::format("the labels of '{}' have changed", now.model.graph->axes[axis].name));
   }
   for (std::size_t input = 0; input < now.data.arrays.size(); ++input) {

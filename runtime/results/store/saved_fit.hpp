@@ -36,6 +36,9 @@ struct Result {
   std::filesystem::path file;  ///< where it is saved, if it is
 };
 
+/// Makes `fit` the result's, whose problem takes the sizes that its axes have grown to.
+void adopt(Result& result, Fit fit);
+
 /// Work on a result, in a graph of its own, so that the result stays as it is.
 struct Query {
   explicit Query(const Result& result) : result(result), model(fork(result.problem.model)) {}

@@ -66,6 +66,7 @@ std::string summary_json(const Result& result) {
                   {"steps", fit.steps},
                   {"elbo", fit.elbo},
                   {"elbo_se", fit.elbo_se},
+                  {"remaining_gain", fit.remaining_gain},
                   {"device", fit.device},
                   {"threads", context().threads},
                   {"ranks", fit.ranks},
@@ -87,6 +88,7 @@ std::string summary_json(const Result& result) {
                   {"inputs", Json::array()},
                   {"factors", Json::array()},
                   {"notices", factors.notices}};
+  if (!fit.unsettled.empty()) summary["unsettled"] = fit.unsettled;
   if (!fit.failure.empty()) summary["failure"] = fit.failure;
   for (const InputReport& input : problem.inputs) summary["inputs"].push_back(describe_input(input));
   for (const FactorTable& table : factors.tables) summary["factors"].push_back(describe_table(table));

@@ -149,6 +149,7 @@ void write_trace(const Group& group, const std::vector<TracePoint>& trace) {
 }
 
 void write_state(const Group& optimiser, const Fit& fit) {
+  write_trace(optimiser.group("best_trace"), fit.best_trace);
   const Group arrays = optimiser.group("arrays");
   for (const auto& [name, values] : fit.state_arrays) arrays.list(name, values);
   const Group numbers = optimiser.group("numbers");
@@ -158,6 +159,8 @@ void write_state(const Group& optimiser, const Fit& fit) {
 void write_course(const Group& root, const Model& model, const Fit& fit) {
   set(root, "status", std::string(status_name(fit.status)));
   set(root, "failure", fit.failure);
+  set(root, "remaining_gain", fit.remaining_gain);
+  set(root, "unsettled", fit.unsettled);
   for_each_figure(fit, [&](const char* name, const auto& value) { set(root, name, value); });
   write_posterior(root.group("posterior"), model, fit.posterior);
   write_trace(root.group("trace"), fit.trace);
@@ -191,10 +194,26 @@ const char* status_name(Status status) {
   switch (status) {
     case Status::Converged: return "converged";
     case Status::MaxSteps: return "max_steps";
+    case Status::Stalled: return "stalled";
     case Status::Diverged: return "diverged";
     case Status::Interrupted: return "interrupted";
   }
   return "";
+}
+
+void adopt(Result& result, Fit fit) {
+  Problem& problem = result.problem;
+  problem.model = fork(problem.model);
+  const Graph& graph = *problem.model.graph;
+  for (auto size = fit.sizes.begin(); const auto& [grown, limits] : problem.model.growing) {
+    for (Axis axis = 0; axis < problem.model.axis_count && size != fit.sizes.end(); ++axis) {
+      if (graph.original(axis) == grown)
+        problem.data.labels[axis] = invent_labels(graph.axes[grown].name, *size);
+    }
+    if (size != fit.sizes.end()) ++size;
+  }
+  set_axis_sizes(problem.model, problem.data);
+  result.fit = std::move(fit);
 }
 
 void write_fit(const std::filesystem::path& path, const Result& result) {

@@ -24,6 +24,9 @@ struct Coverage {
 };
 
 void check_against_interpreter(unsigned seed, const Shape& shape, int lanes, Coverage& coverage) {
+  // Those with curvature are compiled as kernels that are seldom run, as they are in a small fit.
+  const bool has_curvature = seed % 2 == 0;
+  const double runs = has_curvature ? 1 : 1e9;
   RandomModel made = random_model(seed, shape);
   INFO("seed ", seed, ", lanes ", lanes, made.text);
   Model& model = made.model;
@@ -53,13 +56,19 @@ void check_against_interpreter(unsigned seed, const Shape& shape, int lanes, Cov
   const std::vector<Node> gradients = differentiate(arranged, leaves);
   for (std::size_t i = 0; i < leaves.size(); ++i) output(gradients[i], tensor_of(leaves[i]).axes);
   output(undamped(arranged), {});
+  std::map<Node, Node> directions;
+  for (const Node leaf : leaves) directions[leaf] = apply(Op::Sin, {7 * leaf});
+  const std::vector<Node> products = has_curvature ? tangents(gradients, directions) : std::vector<Node>();
+  for (std::size_t i = 0; i < products.size(); ++i) output(products[i], tensor_of(leaves[i]).axes);
+  const std::size_t first_noise = outputs.size();
   for (const Node node : reachable({exact})) {
     if (node->op == Op::Leaf && node->has(Role::Noise)) output(node, tensor_of(node).axes);
   }
 
   Device device(graph, bound.tensors);
   const Executable program = load_with_setup(
-      device, lower_with_setup(graph, {outputs}, target_with(std::min(lanes, host_target().lanes))))[0];
+      device,
+      lower_with_setup(graph, {{outputs, runs}}, target_with(std::min(lanes, host_target().lanes))))[0];
   for (const Node leaf : leaves)
     device.upload(leaf,
                   std::vector<float>(made.values[leaf->tensor].begin(), made.values[leaf->tensor].end()));
@@ -76,7 +85,7 @@ void check_against_interpreter(unsigned seed, const Shape& shape, int lanes, Cov
   const std::vector<std::vector<float>> results = run_on(1);
   CHECK(run_on(3) == results);
 
-  for (std::size_t i = leaves.size() + 1; i < outputs.size(); ++i)
+  for (std::size_t i = first_noise; i < outputs.size(); ++i)
     made.values[outputs[i].value->tensor].assign(results[i].begin(), results[i].end());
   std::vector<Node> expected = differentiate(exact, leaves);
   expected.push_back(exact);
@@ -84,6 +93,20 @@ void check_against_interpreter(unsigned seed, const Shape& shape, int lanes, Cov
     INFO((i < leaves.size() ? tensor_of(leaves[i]).name : "the value"));
     CHECK(worst_error(results[i], interpret(expected[i], tensor_of(outputs[i].target).axes, made.values)) <
           3e-4);
+  }
+  const auto gradient_along = [&](std::size_t i, double length) {
+    TensorValues moved = made.values;
+    for (const Node leaf : leaves) {
+      for (double& value : moved[leaf->tensor]) value += length * std::sin(7 * value);
+    }
+    return interpret(expected[i], tensor_of(leaves[i]).axes, moved);
+  };
+  for (std::size_t i = 0; i < products.size(); ++i) {
+    INFO("the Hessian's product, for ", tensor_of(leaves[i]).name);
+    std::vector<double> change = gradient_along(i, 1e-7);
+    for (auto entry = change.begin(); const double before : gradient_along(i, -1e-7))
+      *entry = (*entry - before) / 2e-7, ++entry;
+    CHECK(worst_error(results[leaves.size() + 1 + i], change) < 1e-3);
   }
 }
 

@@ -84,8 +84,9 @@ std::vector<float> draw(int lanes, std::uint64_t seed, std::int64_t run, int str
   const Node noise = graph.add_tensor({"noise", Role::Noise, axes, stream});
   const std::map<int, HostTensor> no_data;
   Device device(graph, no_data);
-  device.run(load_with_setup(device, lower_with_setup(graph, {{{result, noise}}}, target_with(lanes)))[0],
-             seed, run);
+  device.run(
+      load_with_setup(device, lower_with_setup(graph, {{Outputs{{result, noise}}}}, target_with(lanes)))[0],
+      seed, run);
   return device.download(result);
 }
 
@@ -108,7 +109,7 @@ TEST_CASE("vector maths matches float64 at every width, at extreme arguments too
     const std::map<int, HostTensor> no_data;
     Device device(graph, no_data);
     const Executable program =
-        load_with_setup(device, lower_with_setup(graph, {outputs}, target_with(lanes)))[0];
+        load_with_setup(device, lower_with_setup(graph, {{outputs, 1e9}}, target_with(lanes)))[0];
     for (std::size_t i = 0; i < all.size(); ++i) {
       device.upload(grids[i].leaves[0], all[i].first);
       if (!all[i].second.empty()) device.upload(grids[i].leaves[1], all[i].second);
@@ -129,7 +130,30 @@ TEST_CASE("vector maths matches float64 at every width, at extreme arguments too
   }
 }
 
-TEST_CASE("every operation's derivative matches finite differences") {
+/// The Hessian of `objective` along a direction, against the change in its gradient.
+void check_curvature(Node objective, const std::vector<Node>& leaves, const TensorValues& values) {
+  const std::vector<Node> gradients = differentiate(objective, leaves);
+  std::map<Node, Node> directions;
+  for (const Node leaf : leaves) directions[leaf] = 2 + apply(Op::Sin, {leaf});
+  const std::vector<Node> products = tangents(gradients, directions);
+  for (std::size_t side = 0; side < leaves.size(); ++side) {
+    const auto along = [&](Node value, double length) {
+      TensorValues moved = values;
+      for (const Node leaf : leaves) {
+        for (double& entry : moved[leaf->tensor]) entry += length * (2 + std::sin(entry));
+      }
+      return interpret(value, tensor_of(leaves[side]).axes, moved);
+    };
+    const std::vector<double> above = along(gradients[side], 1e-7);
+    const std::vector<double> below = along(gradients[side], -1e-7);
+    for (std::size_t i = 0; const double product : along(products[side], 0)) {
+      CHECK(product == doctest::Approx((above[i] - below[i]) / 2e-7).epsilon(1e-3));
+      ++i;
+    }
+  }
+}
+
+TEST_CASE("every operation's first two derivatives match finite differences") {
   for (Case test : cases()) {
     if (test.op == Op::Digamma || test.op == Op::DigammaRising) continue;  // these only arise as derivatives
     std::erase_if(test.first,
@@ -137,6 +161,8 @@ TEST_CASE("every operation's derivative matches finite differences") {
     if (!test.second.empty()) test.second = {0.45F, 2.5F};
     Graph graph;
     const Grid grid(graph, test);
+    INFO(std::string(name_of(test.op)));
+    check_curvature(sum(grid.result->axes, grid.result), grid.leaves, grid.values);
     const std::vector<Node> gradients = differentiate(sum(grid.result->axes, grid.result), grid.leaves);
     for (std::size_t side = 0; side < grid.leaves.size(); ++side) {
       const std::vector<double> slopes = interpret(gradients[side], {grid.axes[side]}, grid.values);
@@ -149,7 +175,7 @@ TEST_CASE("every operation's derivative matches finite differences") {
       const std::vector<double> above = shifted(1e-6);
       const std::vector<double> below = shifted(-1e-6);
       for (std::size_t i = 0; i < slopes.size(); ++i) {
-        INFO(std::string(name_of(test.op)), " at point ", i);
+        INFO("at point ", i);
         CHECK(slopes[i] == doctest::Approx((above[i] - below[i]) / 2e-6).epsilon(1e-5));
       }
     }
@@ -172,6 +198,7 @@ TEST_CASE("sums, lookups, renames and diagonals have the derivatives of finite d
                                  sum({row}, m),   where(less(m, graph.constant(0)), m, log(m))};
   for (const Node inner : inners) {
     const Node objective = sum(inner->axes, apply(Op::Sin, {inner}));
+    check_curvature(objective, {m}, values);
     const std::vector<double> slopes = interpret(differentiate(objective, {m})[0], {a, b}, values);
     for (std::size_t i = 0; i < slopes.size(); ++i) {
       TensorValues moved = values;
@@ -181,6 +208,15 @@ TEST_CASE("sums, lookups, renames and diagonals have the derivatives of finite d
                 .epsilon(1e-5));
     }
   }
+}
+
+TEST_CASE("an inverse Cholesky factor has the curvature of finite differences") {
+  Graph graph;
+  const Axis a = graph.add_axis("a", 3);
+  const Axis b = graph.copy_axis(a, "b");
+  const Node x = graph.add_tensor({"x", Role::State, {a}});
+  const Node factor = inverse_cholesky(exp(-pow(x - rename(x, a, b), 2)), a, b);
+  check_curvature(sum({a, b}, apply(Op::Sin, {factor})), {x}, {{x->tensor, {0.3, -1, 1.4}}});
 }
 
 TEST_CASE("the unused branch of a where gives no gradient, even an infinite one") {
@@ -216,7 +252,7 @@ TEST_CASE("Philox gives its authors' known answers") {
   kernel::Kernel kernel;
   builder.finish(kernel);
   std::array<float, 4> results{};
-  compile_kernels({&kernel}, 4).functions[0](nullptr, results.data(), 0);
+  compile_kernels({kernel}, 4).functions[0](nullptr, results.data(), 0);
   CHECK(std::bit_cast<std::array<std::uint32_t, 4>>(results) ==
         std::array<std::uint32_t, 4>{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1});
 }
@@ -230,8 +266,11 @@ TEST_CASE("draws are Normal, independent, and the same at every width") {
   }
   for (const std::size_t lag : {1, 101, 16 * 101, 32 * 101, 64 * 101})
     CHECK(std::abs(mean_product(draws, draws, lag)) < error);
+  // Runs come in pairs that mirror each other.
+  CHECK(mean_product(draw(4, 1, 2, 3), draw(4, 1, 3, 3)) ==
+        -mean_product(draw(4, 1, 2, 3), draw(4, 1, 2, 3)));
   for (const auto& other :
-       {draw(4, 2, 2, 3), draw(4, (1ULL << 32U) + 1, 2, 3), draw(4, 1, 3, 3), draw(4, 1, 2, 4)}) {
+       {draw(4, 2, 2, 3), draw(4, (1ULL << 32U) + 1, 2, 3), draw(4, 1, 4, 3), draw(4, 1, 2, 4)}) {
     CHECK(std::abs(mean_product(draws, other)) < error);
   }
   std::ranges::sort(draws);

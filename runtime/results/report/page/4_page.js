@@ -1,7 +1,7 @@
 // The other sections, and the page's order.
 
 const ENDINGS = { converged: "Converged", max_steps: "Stopped at its step limit", diverged: "Diverged", interrupted: "Interrupted",
-                  stopped_early: "Stopped early" };
+                  stalled: "Stalled short of its optimum", stopped_early: "Stopped early" };
 const modelName = (path) => path.replace(/^.*\//, "").replace(/\.fam$/, "");
 const figureOf = (text, digits = 3) => number(parseFloat(text), digits);
 
@@ -158,7 +158,7 @@ function facts(fit, tables) {
 function drawPage({ title, version, fit, tables }) {
   const edges = fit?.network ?? (tables.search && tables.edges && edgesOfTable(tables.edges));
   // `famc network` ends its fit on purpose, at the step where validation peaked.
-  if (fit && tables.search && fit.status !== "converged" && fit.status !== "diverged") fit.status = "stopped_early";
+  if (fit && tables.search && (fit.status === "max_steps" || fit.status === "interrupted")) fit.status = "stopped_early";
   const sections = [
     tables.comparison && comparisonSection(tables.comparison),
     tables.search && validationSection(tables),

@@ -1,4 +1,4 @@
-#include "runtime/data/text/fields.hpp"
+#include "runtime/data/fields.hpp"
 
 #include <fast_float/fast_float.h>
 

@@ -1,0 +1,51 @@
+#pragma once
+// No step takes a fit from a factor of noise to none, or moves a factor from one set to another. So such
+// moves are proposed, from the structure that the compiler finds, and kept if they raise the ELBO.
+
+#include "runtime/infer/ascent.hpp"
+
+namespace famc {
+
+class FactorSearch {
+ public:
+  FactorSearch(Model& model, const Dataset& data, Ascent& ascent, std::uint64_t seed)
+      : model_(model), data_(data), ascent_(ascent), seed_(seed) {}
+
+  /// Drops each factor that explains no more than noise would, and costs the ELBO more than that. True if
+  /// there was any.
+  bool drop_idle();
+
+  enum class Outcome : std::uint8_t { Kept, Rejected, NoneLeft };
+  /// Tries the move with this number, counting over: dropping the weakest factor of each axis; filling its
+  /// free places from the residual; and handing each of its factors to another axis.
+  Outcome try_move(int number);
+
+  /// Doubles each axis that may grow and whose factors all raise the ELBO. True if there was any.
+  bool grow();
+
+ private:
+  const std::vector<Switches>& axes() { return ascent_.objective().plan().switches; }
+  /// The plan's may be those of a block.
+  std::vector<Switches> whole_axes() { return axes().empty() ? axes() : find_switches(model_); }
+  std::vector<float> dropped(std::size_t axis) {
+    return ascent_.objective().device().download(ascent_.objective().plan().dropped[axis]);
+  }
+  /// What is lost without a factor, with nothing refitted; infinite for one that is out already.
+  struct Worth {
+    double elbo = HUGE_VAL;
+    double likelihood = HUGE_VAL;
+  };
+  std::vector<Worth> worths(std::size_t axis);
+  double noise_level(const Switches& switches) const;
+  /// `change` gets a copy of the posterior, on the leader, and says whether it has anything to propose.
+  Outcome propose(const std::function<bool(Posterior&)>& change, double most_lost = HUGE_VAL);
+  bool add_from_residual(const Switches& switches, Posterior& posterior);
+  bool hand_over(const Switches& from, std::int64_t k, const Switches& to, Posterior& posterior);
+
+  Model& model_;
+  const Dataset& data_;
+  Ascent& ascent_;
+  std::uint64_t seed_;
+};
+
+}  // namespace famc

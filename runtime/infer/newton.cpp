@@ -1,0 +1,216 @@
+#include "runtime/infer/newton.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "runtime/system/team.hpp"
+
+namespace famc {
+
+namespace {
+
+/// Of a curvature, in a parameter's own units: float32 cannot tell a flatter ridge from none.
+constexpr double least_curvature = 1e-7;
+/// A solution has about so many products, unless it is exact sooner or still gaining.
+constexpr int usual_products = 8;
+constexpr int most_products = 400;
+/// As a share of a solution. Halving ends here.
+constexpr double shortest_step = 1.0 / most_products;
+/// In steps: a product has seven contractions where a gradient has three.
+constexpr double product_cost = 2.5;
+/// On a log scale. A scale or a share that is this sure is held to a tenth of this, 1%, and not of its sd.
+constexpr double least_log_sd = 0.1;
+
+double total(const std::vector<double>& parts) { return std::accumulate(parts.begin(), parts.end(), 0.0); }
+
+struct Solution {
+  double gain = 0;  ///< by the quadratic
+  Curvature::Figures squares;
+};
+
+/// The slope along a solution at fresh pairs of draws, which shows how much of its gain is real.
+struct Slope {
+  double mean = 0;
+  double mean_square = 0;
+
+  void add(double value, int pairs) { mean += value / pairs, mean_square += value * value / pairs; }
+  double sd() const { return std::sqrt(std::max(mean_square - (mean * mean), 0.0)); }
+};
+
+struct Verdict {
+  std::size_t worst = 0;
+  double excess = 0;
+  double remaining = 0;
+};
+
+class Newton {
+ public:
+  Newton(Objective& objective, const Curvature& curvature, const NewtonOptions& options, Measurement& height)
+      : objective_(objective),
+        curvature_(curvature),
+        options_(options),
+        height_(height),
+        draw_(options.draw) {}
+
+  /// A row of the Hessian times random signs has about the row's length, which the units should make 1.
+  void measure_units() {
+    curvature_.confine(objective_, options_.is_free);
+    const int first = options_.has_units ? usual_products : 1;
+    curvature_.advance(objective_, {.keep_solution = 0, .keep_residual = 0, .signs = 1, .draw = draw_});
+    for (int probe = first; probe <= usual_products && std::isfinite(multiply(0)); ++probe)
+      curvature_.advance(
+          objective_,
+          {.keep_residual = 0, .signs = 1, .rescale = 1 / std::sqrt(probe), .draw = draw_ + (2 * probe)});
+  }
+
+  void take(const std::vector<bool>& is_free, bool is_exact) {
+    curvature_.confine(objective_, is_free);
+    int pairs = objective_.plan().draws() ? std::min(is_exact ? 4 : 1, options_.most_pairs) : 0;
+    Verdict verdict = attempt(pairs, is_exact);
+    while (verdict.excess > 1 && pairs > 0 && pairs < options_.most_pairs)
+      verdict = attempt(pairs = std::min(4 * pairs, options_.most_pairs), is_exact);
+    // A variable's tolerance could hide a few of its entries. Exact solutions are cheap while they converge.
+    const bool polishes = is_exact && pairs == 0 && options_.moves;
+    for (double before = HUGE_VAL;
+         polishes && verdict.remaining > tolerance && verdict.remaining < before / 2;)
+      before = std::exchange(verdict.remaining, attempt(0, true).remaining);
+    step.remaining += verdict.remaining;
+    if (verdict.excess > step.excess)
+      std::tie(step.worst, step.excess) = std::pair(verdict.worst, verdict.excess);
+  }
+
+  NewtonStep step;
+
+ private:
+  Verdict attempt(int pairs, bool is_exact) {
+    const int draws = std::max(2 * pairs, 1);
+    for (int i = 0; i < draws; ++i) add_gradient(i > 0 ? 1 : 0, 1.0 / draws);
+    const Solution solution = solve(is_exact);
+    if (solution.gain == 0) return {};
+    std::vector<Slope> slopes(solution.squares.size());
+    Slope whole;
+    for (int pair = 0; pair < pairs; ++pair) {
+      const Curvature::Figures one = add_gradient(1, 0);
+      const Curvature::Figures mirrored = add_gradient(1, 0);
+      for (std::size_t i = 0; i < slopes.size(); ++i) slopes[i].add((one[i] + mirrored[i]) / 2, pairs);
+      whole.add((total(one) + total(mirrored)) / 2, pairs);
+    }
+    const double trust = pairs > 0 ? std::clamp(whole.mean / (2 * solution.gain), 0.0, 1.0) : 1;
+    const double before = step.gain;
+    const double reach =
+        options_.moves ? search_line(trust, pairs > 0 ? std::sqrt(2 * solution.gain) + whole.sd() : 0) : 1;
+    // Among factors, a solution may run far along a direction that is flat only close by. What it promises
+    // counts as far as the objective bears it out.
+    const double realised =
+        pairs == 0 && options_.moves ? (step.gain - before + height_.rounding) / solution.gain : 1;
+    const double borne_out = is_exact ? 1 : std::clamp(realised, 0.0, reach * (2 - reach));
+    Verdict verdict{.remaining = trust * borne_out * solution.gain};
+    for (std::size_t i = 0; i < solution.squares.size(); ++i) {
+      // Either bounds what this variable has to gain when all the others follow it.
+      const double apparent = borne_out * std::min(solution.gain, solution.squares[i] / 2);
+      // Draws inflate that. Their part in the fresh slope averages out over the entries.
+      const double noise = pairs > 0 ? apparent - std::clamp(slopes[i].mean / 2, 0.0, apparent) : 0;
+      const double left = apparent - noise + (noise / std::sqrt(entries_of(i)));
+      const double allowed =
+          tolerance_of(i, is_exact) +
+          ((noise + (slopes[i].sd() / std::sqrt(draws / 2.0))) * pairs / options_.most_pairs);
+      const double excess = std::isfinite(solution.gain) ? left / allowed : HUGE_VAL;
+      if (excess > verdict.excess) verdict = {i, excess, verdict.remaining};
+    }
+    return verdict;
+  }
+
+  Curvature::Figures add_gradient(double keep, double share) {
+    ++step.passes;
+    return curvature_.add_gradient(objective_, draw_++, keep, share);
+  }
+
+  double multiply(double momentum) {
+    step.passes += product_cost;
+    return curvature_.multiply(objective_, momentum);
+  }
+
+  Solution solve(bool is_exact) {
+    Curvature::Squares squares = curvature_.advance(objective_, {.keep_solution = 0});
+    double gain = std::isfinite(squares.residual) ? 0 : NAN;
+    double momentum = 0;
+    for (int count = 1;
+         count <= most_products && squares.residual / least_curvature > std::max(tolerance, gain); ++count) {
+      const double bend = multiply(momentum);
+      // Where the objective does not bend down, the gradient itself is the only guide.
+      if (!(bend > 0) && count > 1) break;
+      const double length = bend > 0 ? squares.residual / bend : 1;
+      const double before = squares.residual;
+      squares = curvature_.advance(objective_, {.along = length, .against = length});
+      momentum = squares.residual / before;
+      gain += length * before / 2;
+      // At this pace, as many products again would add under half.
+      const bool has_slowed = count >= std::max(usual_products, options_.products) &&
+                              count * length * before < std::max(tolerance, gain);
+      if (!(bend > 0) || (has_slowed && !is_exact)) break;
+    }
+    return {gain, squares.solution};
+  }
+
+  double entries_of(std::size_t index) const {
+    return objective_.whole.graph->volume(Axes(objective_.whole.variables[index].axes));
+  }
+
+  double tolerance_of(std::size_t index, bool is_exact) {
+    const Variable& variable = objective_.whole.variables[index];
+    if (is_exact || variable.support == Support::Real || variable.axes.size() > 1 ||
+        variable.guide == Guide::Point)
+      return tolerance * entries_of(index);
+    double allowed = 0;
+    for (const float log_scale : objective_.device().download(objective_.plan().guides[index][LogScale]))
+      allowed += tolerance * std::max(1.0, std::pow(least_log_sd / std::exp(log_scale), 2));
+    return team::from_leader(allowed);
+  }
+
+  /// Returns the share of `length` that it went. `noise` is how far the draws may move the measured gain of a
+  /// whole step.
+  double search_line(double length, double noise) {
+    if (!(length >= shortest_step)) return 1;
+    for (double share = 1; share * length >= shortest_step; share /= 2) {
+      curvature_.move(objective_, share * length);
+      const Measurement now = objective_.measure();
+      ++step.passes;
+      const double doubt = now.rounding + height_.rounding + (share * length * noise);
+      if (!now.failure.empty() || now.value < height_.value - doubt) continue;
+      step.gain += now.value - std::exchange(height_, now).value;
+      objective_.remember();
+      return share;
+    }
+    objective_.go_back();
+    return shortest_step;
+  }
+
+  Objective& objective_;
+  const Curvature& curvature_;
+  const NewtonOptions& options_;
+  Measurement& height_;
+  std::int64_t draw_;
+};
+
+}  // namespace
+
+NewtonStep newton_step(Objective& objective, const Curvature& curvature, const NewtonOptions& options,
+                       Measurement& height) {
+  Newton newton(objective, curvature, options, height);
+  if (!objective.plan().log_units.empty()) newton.measure_units();
+  // Factors bend every which way, so a solution for them is cut short. That would hide a ridge among the
+  // other variables, such as that of an intercept and a calendar year, so those are first solved for exactly.
+  std::vector<bool> others = options.is_free;
+  Model model = objective.whole;
+  for (const FactorSet& set : find_factor_sets(model)) {
+    for (std::size_t i = 0; i < others.size(); ++i) {
+      const bool is_regression = set.scores.variables.empty() || set.views[0].loadings.variables.empty();
+      if (!is_regression && Axes(model.variables[i].axes).has(set.factor)) others[i] = false;
+    }
+  }
+  newton.take(others, true);
+  if (others != options.is_free) newton.take(options.is_free, false);
+  return newton.step;
+}
+
+}  // namespace famc
