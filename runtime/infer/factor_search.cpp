@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "runtime/engine/objective/dropped.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/infer/starts/sides.hpp"
