@@ -108,6 +108,10 @@ target_link_libraries(famc_runtime PRIVATE nlohmann_json::nlohmann_json)
 target_link_libraries(famc_runtime PUBLIC famc_compiler ${CMAKE_DL_LIBS} OpenMP::OpenMP_CXX HDF5::HDF5 ZLIB::ZLIB
                                           FastFloat::fast_float ${LZF_LIBRARY} ${DEFLATE_LIBRARY} ${UTF8PROC_LIBRARY})
 
+# The same objects serve the executable and a shared library.
+set_target_properties(famc_compiler famc_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                                                            VISIBILITY_INLINES_HIDDEN ON)
+
 add_executable(famc ${cli_sources})
 famc_settings(famc)
 target_link_libraries(famc PRIVATE famc_runtime CLI11::CLI11 tomlplusplus::tomlplusplus)
