@@ -13,7 +13,7 @@ namespace {
 constexpr double free_evaluations = 65536;
 
 /// Good to about 1e-3 for a sigmoid at a scale of 4, and to 1e-6 at 2. `volume` is that in the whole model.
-Quadrature training_quadrature(double observed, std::function<double(const Axes&)> volume) {
+Quadrature training_quadrature(double observed, const std::function<double(const Axes&)>& volume) {
   Quadrature rule{.points = 16, .step = 0.72};
   rule.allows = [most = std::max(observed, free_evaluations) / rule.points, volume](Node node) {
     return volume(node->axes) <= most;
