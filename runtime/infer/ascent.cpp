@@ -88,6 +88,7 @@ bool Ascent::set_out() {
   at.objective = at.reviewed_objective = first.value;
   at.measured = at.reviewed = at.steps;
   at.glides = 0;
+  at.is_review_due = false;
   at.next_newton = std::max(first_newton, 2 * at.steps);
   at.cuts = 0;
   if (!first.failure.empty()) at.setbacks = most_setbacks + 1;
@@ -106,6 +107,7 @@ void Ascent::step() {
 Ascent::Outcome Ascent::advance() {
   if (at.setbacks > most_setbacks) return Outcome::Diverged;
   const Stopwatch watch(at.phase < Phase::Early ? &fit_.start_seconds : &fit_.optimise_seconds);
+  if (at.is_review_due) return review_or_put_off(objective().measure());
   // Nesterov's momentum, over windows. Their steps damp what is stiff, so it builds up along ridges alone.
   if (at.steps == at.measured && at.glides > 0) rule_.glide(objective(), (at.glides - 1) / (at.glides + 1.0));
   step();
@@ -156,8 +158,24 @@ Ascent::Outcome Ascent::end_window() {
   at.glides = !options_.steps && gain > 0 && !(is_noisy() && at.cuts > 0) ? at.glides + 1 : 0;
   if (at.glides == 0) objective().remember();
   // A fit that has taken long moves slowly, and needs longer to show that it still does.
-  return at.steps >= at.next_newton || at.steps - at.reviewed >= at.reviewed / window ? review(now)
+  return at.steps >= at.next_newton || at.steps - at.reviewed >= at.reviewed / window ? review_or_put_off(now)
                                                                                       : Outcome::Going;
+}
+
+/// Newton's step may take longer than a job is given after a signal. It is then undone, and left for the fit
+/// that resumes.
+Ascent::Outcome Ascent::review_or_put_off(const Measurement& now) {
+  const Position before = at;
+  at.is_review_due = false;
+  try {
+    return review(now);
+  } catch (const Cancelled&) {
+    for (auto& [leaf, entries] : std::exchange(before_newton_, {}))
+      objective().device().upload(leaf, entries);
+    at = before;
+    at.is_review_due = true;
+    return Outcome::Going;
+  }
 }
 
 Ascent::Outcome Ascent::review(Measurement now) {
@@ -184,7 +202,12 @@ Ascent::Outcome Ascent::review(Measurement now) {
     // It starts from the guides that are remembered, which ends the glide.
     objective().remember();
     at.glides = 0;
+    objective().make_room();
+    std::vector<Node> moved = objective().plan().parameters;
+    for (const auto& [variable, leaf] : objective().plan().log_units) moved.push_back(leaf);
+    for (const Node leaf : moved) before_newton_[leaf] = objective().device().download(leaf);
     const NewtonStep leap = newton(now, wants_evidence, true);
+    before_newton_.clear();
     const bool is_faster = leap.gain / leap.passes > std::max(gain, 0.0) / steps;
     at.next_newton = is_faster ? at.steps : 2 * at.steps;
     at.fruitless =
@@ -206,7 +229,7 @@ NewtonStep Ascent::newton(Measurement& height, bool is_evidence, bool moves) {
   const NewtonOptions options{.is_free = is_free,
                               .draw = (std::int64_t{1} << 30U) + (at.steps * 2 * pairs),
                               .most_pairs = is_evidence ? pairs : 1,
-                              .products = static_cast<int>(at.steps / (2 * window)),
+                              .steps = at.steps,
                               .has_units = std::exchange(at.has_units, true),
                               .moves = moves};
   const NewtonStep leap = newton_step(objective(), curvature_, options, height);
@@ -217,7 +240,11 @@ NewtonStep Ascent::newton(Measurement& height, bool is_evidence, bool moves) {
 
 void Ascent::estimate_remaining() {
   Measurement height;
-  if (!options_.steps) newton(height, true, false);
+  try {
+    if (!options_.steps) newton(height, false, false);
+  } catch (const Cancelled&) {
+    fit_.remaining_gain = NAN;
+  }
 }
 
 bool Ascent::prefers(const Posterior& proposal, const Posterior& incumbent, double most_lost) {

@@ -51,6 +51,7 @@ class Ascent {
   void forget();
   void step();
   Outcome end_window();
+  Outcome review_or_put_off(const Measurement& now);
   Outcome review(Measurement now);
   NewtonStep newton(Measurement& height, bool is_evidence, bool moves);
 
@@ -62,6 +63,7 @@ class Ascent {
   std::optional<Objective> objective_;
   StepRule rule_;
   Curvature curvature_;
+  std::map<Node, std::vector<float>> before_newton_;
   double entries_ = 0;   ///< of the variables that move
   double patience_ = 1;  ///< with the noise of draws, as a multiple of the usual
 };

@@ -85,12 +85,12 @@ class Course {
       hooks_.checkpoint(snapshot(true));
     if (at_.phase == Phase::Search) return search(), std::nullopt;
     const Outcome outcome = is_spent ? Outcome::Arrived : ascent_.advance();
+    report_progress({fmt::format("{}step {}  ELBO {:.7g}", at_.phase < Phase::Early ? "starting: " : "",
+                                 at_.steps, at_.objective)});
     if (outcome == Outcome::Going) return std::nullopt;
     if (outcome == Outcome::Diverged) return after_divergence();
     if (hooks_.progress && at_.phase >= Phase::Early && !fit_.trace.empty())
       hooks_.progress(fit_.trace.back());
-    report_progress({fmt::format("{}step {}  ELBO {:.7g}", at_.phase < Phase::Early ? "starting: " : "",
-                                 at_.steps, at_.objective)});
     return outcome == Outcome::Arrived ? end_phase() : std::nullopt;
   }
 

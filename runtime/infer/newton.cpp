@@ -11,17 +11,24 @@ namespace {
 
 /// Of a curvature, in a parameter's own units: float32 cannot tell a flatter ridge from none.
 constexpr double least_curvature = 1e-7;
-/// A solution has about so many products, unless it is exact sooner or still gaining.
+/// A solution has about so many products, or an eighth of the fit's work, unless it is exact sooner or still
+/// gaining.
 constexpr int usual_products = 8;
-constexpr int most_products = 400;
+/// In observed entries. No solution has more products than take this much work, or as much as the fit has.
+constexpr double affordable_entries = 4e8;
+constexpr double most_products = 400;
 /// As a share of a solution. Halving ends here.
-constexpr double shortest_step = 1.0 / most_products;
+constexpr double shortest_step = 1 / most_products;
 /// In steps: a product has seven contractions where a gradient has three.
 constexpr double product_cost = 2.5;
 /// On a log scale. A scale or a share that is this sure is held to a tenth of this, 1%, and not of its sd.
 constexpr double least_log_sd = 0.1;
 
 double total(const std::vector<double>& parts) { return std::accumulate(parts.begin(), parts.end(), 0.0); }
+
+void throw_if_any_is_cancelled() {
+  if (team::any(context().is_cancelled && context().is_cancelled())) throw Cancelled();
+}
 
 struct Solution {
   double gain = 0;  ///< by the quadratic
@@ -70,7 +77,7 @@ class Newton {
     while (verdict.excess > 1 && pairs > 0 && pairs < options_.most_pairs)
       verdict = attempt(pairs = std::min(4 * pairs, options_.most_pairs), is_exact);
     // A variable's tolerance could hide a few of its entries. Exact solutions are cheap while they converge.
-    const bool polishes = is_exact && pairs == 0 && options_.moves;
+    const bool polishes = is_exact && pairs == 0 && options_.moves && options_.most_pairs > 1;
     for (double before = HUGE_VAL;
          polishes && verdict.remaining > tolerance && verdict.remaining < before / 2;)
       before = std::exchange(verdict.remaining, attempt(0, true).remaining);
@@ -121,6 +128,7 @@ class Newton {
   }
 
   Curvature::Figures add_gradient(double keep, double share) {
+    throw_if_any_is_cancelled();
     ++step.passes;
     return curvature_.add_gradient(objective_, draw_++, keep, share);
   }
@@ -134,8 +142,13 @@ class Newton {
     Curvature::Squares squares = curvature_.advance(objective_, {.keep_solution = 0});
     double gain = std::isfinite(squares.residual) ? 0 : NAN;
     double momentum = 0;
-    for (int count = 1;
-         count <= most_products && squares.residual / least_curvature > std::max(tolerance, gain); ++count) {
+    const auto steps = static_cast<double>(options_.steps);
+    const double limit =
+        std::clamp(std::max(steps / product_cost, affordable_entries / objective_.plan().observed),
+                   1.0 * usual_products, most_products);
+    for (int count = 1; count <= limit && squares.residual / least_curvature > std::max(tolerance, gain);
+         ++count) {
+      throw_if_any_is_cancelled();
       const double bend = multiply(momentum);
       // Where the objective does not bend down, the gradient itself is the only guide.
       if (!(bend > 0) && count > 1) break;
@@ -145,8 +158,9 @@ class Newton {
       momentum = squares.residual / before;
       gain += length * before / 2;
       // At this pace, as many products again would add under half.
-      const bool has_slowed = count >= std::max(usual_products, options_.products) &&
-                              count * length * before < std::max(tolerance, gain);
+      const bool has_slowed =
+          count >= std::max<double>(usual_products, steps / (usual_products * product_cost)) &&
+          count * length * before < std::max(tolerance, gain);
       if (!(bend > 0) || (has_slowed && !is_exact)) break;
     }
     return {gain, squares.solution};

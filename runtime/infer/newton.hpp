@@ -14,7 +14,7 @@ struct NewtonOptions {
   std::int64_t draw = 0;      ///< the first of those that it may use; even
   /// Of draws behind a gradient. What so many cannot tell from the optimum counts as the optimum.
   int most_pairs = 1;
-  int products = 0;        ///< that a solution is worth, if more than usual
+  std::int64_t steps = 0;  ///< of the fit so far. The longer it has taken, the more a solution is worth
   bool has_units = false;  ///< those of the point estimates have been measured before
   bool moves = true;
 };
@@ -29,7 +29,7 @@ struct NewtonStep {
 };
 
 /// From the guides that were last remembered, where the objective has the value `height`. It leaves the
-/// guides, remembered, and `height` where it ends.
+/// guides, remembered, and `height` where it ends; or anywhere, if it throws `Cancelled`.
 NewtonStep newton_step(Objective& objective, const Curvature& curvature, const NewtonOptions& options,
                        Measurement& height);
 

@@ -38,6 +38,7 @@ struct Position {
   std::int64_t next_newton = 0;  ///< the step from which one is taken even if progress has not stalled
   int fruitless = 0;             ///< those in a row that found too much left, and gained little
   bool has_units = false;
+  bool is_review_due = false;  ///< one was interrupted
 
   /// Calls `visit(name, field)` for each.
   template <class Visit>
@@ -50,7 +51,7 @@ struct Position {
         visit("cuts", cuts);
     visit("setbacks", setbacks), visit("next_newton", next_newton), visit("measured", measured),
         visit("reviewed_objective", reviewed_objective), visit("glides", glides),
-        visit("fruitless", fruitless), visit("has_units", has_units);
+        visit("is_review_due", is_review_due), visit("fruitless", fruitless), visit("has_units", has_units);
   }
 };
 

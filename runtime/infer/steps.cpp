@@ -61,7 +61,9 @@ class Moves {
   Node log_scale(Node parameter, Node slope, Support support) {
     if (is_noisy(slope)) return noisy_stride / 2 * rate_ * denoised(parameter, slope, slope);
     if (support == Support::Real) return rate_ * slope / (2 + abs(slope));
-    return location(parameter, slope, graph_.constant(std::sqrt(0.5)), -0.5 * abs(slope));
+    // Its second moment, exp(2 variance), must not outrun the steps of all that it multiplies.
+    const Node widening = rate_ * stride / (2 + exp(2 * parameter));
+    return location(parameter, slope, graph_.constant(std::sqrt(0.5)), -0.5 * abs(slope), widening);
   }
 
   /// `distance` is the natural gradient: how far the logit is from its optimum, given all else.
@@ -74,7 +76,7 @@ class Moves {
 
   /// The guide's variance is the inverse of the curvature, which makes the step the same in any units.
   /// `slope` is that of the log scale, and tells when the variance is still too large; null for a point.
-  Node location(Node parameter, Node gradient, Node scale, Node slope) {
+  Node location(Node parameter, Node gradient, Node scale, Node slope, Node most = {}) {
     const Node velocity = memory(parameter, "velocity");
     if (is_noisy(gradient)) {
       const Node distance = gradient * scale;
@@ -92,7 +94,8 @@ class Moves {
                      (scale / stride + abs(velocity) / sqrt(rate_ + 1e-6)) / (abs(newton) + 1e-20));
     const Node push = stride * rate_ * tuned * newton;
     const Node kept = momentum * (1 - rate_ * is_negative(newton * velocity));
-    return assign(velocity, clamp(kept * velocity + push, (1 + adaptation) * abs(velocity) + rate_ * scale));
+    const Node move = clamp(kept * velocity + push, (1 + adaptation) * abs(velocity) + rate_ * scale);
+    return assign(velocity, most ? min(move, most) : move);
   }
 
   Node assign(Node leaf, Node value) {
