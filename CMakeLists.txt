@@ -97,7 +97,7 @@ configure_file(runtime/results/report/page.cpp.in ${generated}/page.cpp @ONLY)
 
 famc_glob(runtime_sources runtime/*.cpp)
 famc_glob(cli_sources runtime/cli/*.cpp)
-list(FILTER runtime_sources EXCLUDE REGEX "^runtime/cli/")
+list(FILTER runtime_sources EXCLUDE REGEX "^runtime/(cli|python)/")
 add_library(famc_runtime STATIC ${runtime_sources} ${generated}/page.cpp)
 famc_settings(famc_runtime)
 target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR} PRIVATE ${MPI_INCLUDE_DIR})
@@ -120,6 +120,8 @@ target_link_options(famc PRIVATE LINKER:--gc-sections LINKER:--as-needed)
 set_target_properties(famc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS famc)
 install(FILES runtime/cli/completion.bash DESTINATION share/bash-completion/completions RENAME famc)
+
+add_subdirectory(runtime/python)
 
 if(BUILD_TESTING)
   find_package(doctest REQUIRED CONFIG)

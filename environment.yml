@@ -28,18 +28,29 @@ dependencies:
   - libdeflate=1.25
   - libutf8proc=2.11.3
   - openmpi=5.0.11
+  # The Python package and its wheel
+  - auditwheel=6.6.0
+  - nanobind=2.12.0
+  - patchelf=0.19.2
+  - pyproject-metadata=0.12.1
+  - tqdm=4.70.1
+  - wheel=0.48.0
+  - xarray=2026.9.0
   # Tests and linters
   - anndata=0.13.4
   - clang-21=21.1.8 # the built-in headers that clang-tidy needs
   - clang-tools=21.1.8
   - doctest=2.5.2
   - h5py=3.16.0
+  - ipykernel=7.4.0
   - mofax=0.3.7
   - mudata=0.3.10
   - mypy=1.20.0
+  - nbclient=0.11.0
   - numpy=2.5.4
   - pandas=3.0.6
   - pytest=9.1.1
   - python=3.12.15
   - ruff=0.16.9
+  - scanpy=1.12.4
   - scipy=1.18.1

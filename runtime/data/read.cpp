@@ -105,6 +105,19 @@ void as_categories(LabelledArray& array) {
   array.dimensions[1] = std::move(across);
 }
 
+/// Whole numbers in memory come both as `codes` and as `dense`, since only the model knows if they are
+/// groups.
+void settle_column(LabelledArray& column, bool as_labels) {
+  if (column.codes.empty() || column.dense.empty()) return;
+  if (as_labels) {
+    column.dense = {};
+    return;
+  }
+  column.codes.clear();
+  column.dimensions[1] = labelled_dimension("column", {column.dimensions[1].title});
+  column.dimensions[1].is_picked = true;
+}
+
 void check_labels(const LabelledArray& array) {
   for (const Dimension& dimension : array.dimensions) {
     if (dimension.labels.empty())
@@ -160,6 +173,7 @@ LabelledArray read_array(const std::string& source, const Wanted& wanted) {
 }
 
 LabelledArray as_wanted(LabelledArray array, const Wanted& wanted) {
+  settle_column(array, wanted.labels);
   check_labels(array);
   if (!wanted.labels) {
     if (!array.codes.empty() && wanted.may_have_levels) as_categories(array);

@@ -32,7 +32,9 @@ struct Claim {
 
 bool in_one_file(const Claim& a, const Claim& b) {
   std::error_code ignored;
-  return std::filesystem::equivalent(a.bound->array.path, b.bound->array.path, ignored);
+  const std::string& path = a.bound->array.path;
+  // An object in memory has a name in place of a path.
+  return path == b.bound->array.path || std::filesystem::equivalent(path, b.bound->array.path, ignored);
 }
 
 /// Parts of one file, such as X and a column of obs, align by row whatever their labels are.

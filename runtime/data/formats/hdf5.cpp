@@ -60,7 +60,9 @@ Hdf5Node Hdf5Node::open(const std::string& path) {
   root.check(avoid_file_locks(*access));
   // Each chunk is read once, so a cache would only add a copy.
   root.check(H5Pset_cache(*access, 0, 0, 0, 0));
-  const Handle file = root.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, *access));
+  const hid_t id = H5Fopen(path.c_str(), H5F_ACC_RDONLY, *access);
+  // If h5py shares the library and has the file open, it can be opened again only with h5py's locks.
+  const Handle file = root.own(id >= 0 ? id : H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
   root.handle_ = root.own(H5Oopen(*file, "/", H5P_DEFAULT));
   return root;
 }

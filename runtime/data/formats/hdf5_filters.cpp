@@ -104,7 +104,8 @@ bool read_packed_chunk(hid_t dataset, hsize_t start, std::size_t most_bytes, std
 
 void register_lzf_filter() {
   static const H5Z_class2_t lzf = {H5Z_CLASS_T_VERS, lzf_filter, 0, 1, "lzf", nullptr, nullptr, undo_lzf};
-  H5Zregister(&lzf);
+  // h5py may share the library, and its own filter also writes.
+  if (H5Zfilter_avail(lzf_filter) <= 0) H5Zregister(&lzf);
 }
 
 std::optional<std::string> find_unknown_filter(hid_t dataset) {

@@ -9,7 +9,7 @@
 #include "compiler/error.hpp"
 #include "runtime/engine/summaries/summarise.hpp"
 #include "runtime/infer/decompose/observed_runs.hpp"
-#include "runtime/results/export/export.hpp"
+#include "runtime/results/export/margins.hpp"
 #include "runtime/results/store/frames.hpp"
 #include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/context.hpp"
@@ -29,24 +29,6 @@ template <class Value>
 void put_scalar(const Hdf5Output& parent, const std::string& name, const Value& value) {
   put_encoded(parent, name, std::vector{value}, {});
 }
-
-/// An entry of `obsm` or `varm`. One with names for its columns becomes a data frame.
-struct Block {
-  std::string name;
-  std::size_t width = 0;
-  std::vector<float> values;
-  Names columns;
-  Request request;  ///< for the values, if there are none: they are then summarised as they are written
-  std::vector<float> scales;  ///< if there are any, each column is multiplied by its own
-};
-
-/// The samples or the features, with all that lies along them.
-struct Margin {
-  Names labels;
-  std::vector<Column> columns;
-  std::vector<Block> blocks;
-  std::vector<Column> carried;  ///< of the features: those columns that the input had
-};
 
 Hdf5Output open_frame(const Hdf5Output& parent, const std::string& name, const Names& labels) {
   const Hdf5Output frame = encoded(parent.group(name), "dataframe").set("_index", std::string("_index"));
@@ -227,92 +209,6 @@ void put_settings(const Hdf5Output& object, const Exported& exported) {
     put_encoded(shares, exported.factors.views[view].name, table.views[view].overall.per_factor);
     put_scalar(totals, exported.factors.views[view].name, table.views[view].overall.total);
   }
-}
-
-Margin margin_of(const NamedSide& side, const std::string& key, std::size_t factors) {
-  return {.labels = {side.labels.begin(), side.labels.end()},
-          .blocks = {{.name = key, .width = factors, .request = side.mean},
-                     {.name = key + "_sd", .width = factors, .request = side.sd}}};
-}
-
-/// Scores have one variance however much their factors explain, so a faint factor would count as much in a
-/// distance as the strongest. Each is multiplied by the norm of its loadings, as a principal component is.
-Block scaled_embedding(const Exported& exported) {
-  const FactorMatrices& factors = exported.factors;
-  std::vector<double> squares(factors.table.factors.size());
-  for (const ViewMatrices& view : factors.views) {
-    for (std::size_t at = 0; at < view.means.size(); ++at)
-      squares[at % squares.size()] += std::pow(view.means[at], 2);
-  }
-  Block block{.name = "X_famc_scaled", .width = squares.size(), .request = factors.scores.mean};
-  for (const double square : squares) block.scales.push_back(static_cast<float>(std::sqrt(square)));
-  return block;
-}
-
-/// The samples, then each view's features. Each also gets the inputs' columns, and the posterior means of the
-/// other latents along it: all the vectors, and the matrices that the model itself declares, unless they are
-/// as large as the data.
-std::vector<Margin> gather_margins(const Exported& exported) {
-  const FactorMatrices& factors = exported.factors;
-  const Graph& graph = *exported.saved.model.graph;
-  std::vector<Margin> margins;
-  margins.push_back(margin_of(factors.scores, "X_famc", factors.table.factors.size()));
-  margins[0].blocks.push_back(scaled_embedding(exported));
-  std::ranges::transform(exported.annotations, std::back_inserter(margins[0].columns), column_of);
-  std::vector<const NamedSide*> sides{&factors.scores};
-  for (const ViewMatrices& view : factors.views) {
-    margins.push_back(margin_of(view.loadings, "LFs", factors.table.factors.size()));
-    margins.back().blocks[0].values = view.means;
-    margins.back().blocks[1].values = view.sds;
-    sides.push_back(&view.loadings);
-  }
-
-  const auto is_margin = [&](Axis axis) {
-    return std::ranges::count(sides, graph.original(axis), &NamedSide::axis) > 0;
-  };
-  std::vector<Request> requests;
-  std::vector<std::pair<std::size_t, std::string>> targets;
-  for (std::size_t side = 0; side < sides.size(); ++side) {
-    const std::string prefix = side == 0 ? "" : factors.views[side - 1].name + ".";
-    for (const Quantity& quantity : exported.saved.model.quantities) {
-      std::vector<Axis> axes = quantity.axes;
-      const std::string name = quantity.name.substr(quantity.name.starts_with(prefix) ? prefix.size() : 0);
-      if (!quantity.value->is_random() || quantity.name == sides[side]->name) continue;
-      if (std::erase(axes, sides[side]->axis) != 1 || axes.size() > 1) continue;
-      if (!axes.empty() && (is_margin(axes[0]) || name.find('.') != std::string::npos)) continue;
-      axes.insert(axes.begin(), sides[side]->axis);
-      if (axes.size() == 1) {
-        requests.push_back({quantity.value, axes});
-        targets.emplace_back(side, name);
-        continue;
-      }
-      const Axis across = graph.original(axes[1]);
-      margins[side].blocks.push_back({.name = "famc_" + name,
-                                      .width = static_cast<std::size_t>(graph.size(across)),
-                                      .columns = is_labelled(exported.saved.model, across)
-                                                     ? exported.saved.data.labels[across]
-                                                     : Names(),
-                                      .request = {quantity.value, axes}});
-    }
-  }
-  std::vector<std::vector<float>> means;
-  if (!requests.empty())
-    means = summarise(exported.saved.model, exported.saved.data, exported.saved.posterior, requests);
-  for (std::size_t index = 0; index < requests.size(); ++index) {
-    const auto& [side, name] = targets[index];
-    margins[side].columns.push_back(column_of({"famc_" + name, {}, std::move(means[index])}));
-  }
-  for (const Frame& frame : exported.frames) {
-    for (std::size_t side = 0; side < sides.size(); ++side) {
-      if (frame.axis != graph.original(sides[side]->axis)) continue;
-      const std::string owner = frame.input.empty() ? "input" : frame.input.substr(0, frame.input.find('.'));
-      for_each_column(exported.saved.result, frame, [&](Column column) {
-        if (side > 0) margins[side].carried.push_back(column);
-        merge_column(margins[side].columns, std::move(column), owner);
-      });
-    }
-  }
-  return margins;
 }
 
 /// All views' features, one after another, with their loadings. Names that repeat get their view's before

@@ -24,7 +24,11 @@ std::string link(const std::string& name) {
 HighFive::File open_without_lock(const std::filesystem::path& path) {
   auto access = HighFive::FileAccessProps::Empty();
   avoid_file_locks(access.getId());
-  return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
+  try {
+    return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
+  } catch (const HighFive::FileException&) {
+    return HighFive::File(path.string(), HighFive::File::ReadOnly);  // as in `Hdf5Node::open`
+  }
 }
 
 void Hdf5Output::create(const std::filesystem::path& path,
