@@ -238,6 +238,7 @@ kernel::Target cuda_target(std::int64_t shared_bytes) {
           .widest_tile = 64,
           .tile_rows = 96,
           .most_tasks = 512,
+          .wanted_tasks = 264,  // two for each of an H100's multiprocessors
           .shared_floats = shared_bytes / 4};
 }
 

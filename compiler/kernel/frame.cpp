@@ -21,7 +21,18 @@ Value strided(Builder& builder, std::int64_t stride) {
 }  // namespace
 
 Value Frame::task() const {
-  return tiling.tasks == 1 ? builder.index(0) : builder.pure(Code::Task, Type::Index, {});
+  return tiling.tasks == 1 ? builder.index(0) : builder.pure(Code::Task, Type::Index, {}) / tiling.row_tasks;
+}
+
+Value Frame::row_task() const {
+  return tiling.row_tasks == 1 ? builder.index(0)
+                               : builder.pure(Code::Task, Type::Index, {}) - task() * tiling.row_tasks;
+}
+
+Range Frame::task_rows() const {
+  const Value begin = row_task() * tiling.task_rows;
+  return {begin,
+          builder.arithmetic(Code::Min, begin + tiling.task_rows, builder.index(graph().size(task_row)))};
 }
 
 Value Frame::control(Control which) const {
@@ -37,6 +48,7 @@ SparseBuffers Frame::sparse_buffers(int tensor, Axis row) const {
 }
 
 Range Frame::share(std::int64_t count) const {
+  if (count * tiling.row_tasks == tiling.tasks) return {task(), task() + 1};
   if (has_workers()) {
     // No product here exceeds the count by much, so it needs no wider integer.
     const std::int64_t each = ceil_div(count, tiling.tasks);
@@ -76,10 +88,16 @@ const Storage& Frame::storage(const Slot& slot) const {
                                             : memory.slots.at(slot);
 }
 
-Value Frame::offset(const Slot& slot, const Point& point) const {
+Value Frame::own_copy(const Slot& slot) const {
   const Storage& place = storage(slot);
-  const Value start = place.copies > 1 ? task() * place.layout.floats : builder.index(0);
-  return start + offset(own_names(slot), point);
+  if (place.copies == 1) return builder.index(0);
+  const Value along = slot.node->axes.has(lane) ? builder.index(0) : task();
+  return (slot.node->axes.has(task_row) ? along : along * tiling.row_tasks + row_task()) *
+         place.layout.floats;
+}
+
+Value Frame::offset(const Slot& slot, const Point& point) const {
+  return own_copy(slot) + offset(own_names(slot), point);
 }
 
 Value Frame::offset(const Read& read, const Point& point) const {
@@ -137,7 +155,18 @@ void Frame::clear(const Slot& slot) const {
     return;
   }
   const Storage& place = storage(slot);
-  const Value start = place.copies > 1 ? task() * place.layout.floats : builder.index(0);
+  const Value start = own_copy(slot);
+  if (slot.node->axes.has(task_row)) {
+    // Other tasks have the other rows of this copy.
+    Frame own = *this;
+    own.lane = lane_axis(graph(), slot.node->axes);
+    own.tiles = {{task_row, task_rows()}};
+    own.sharing(slot.node->axes).for_each(slot.node->axes, {}, [&](const Point& point) {
+      builder.effect(Code::Store, Type::None, {start + offset(own_names(slot), point), builder.number(0)},
+                     place.buffer);
+    });
+    return;
+  }
   share_loop({start, start + place.layout.floats}, target.lanes, [&](Value position) {
     builder.effect(Code::Store, Type::None, {position, builder.number(0)}, place.buffer);
   });

@@ -39,10 +39,14 @@ struct Frame {
   Axis lane = no_axis;
   int row_loop = -1;
   std::map<Axis, Range> tiles;
-  Axis split = no_axis;  ///< the axis whose loops the workers share out
+  Axis split = no_axis;     ///< the axis whose loops the workers share out
+  Axis task_row = no_axis;  ///< the rows, where tasks share those out as well
 
   const Graph& graph() const { return jobs.graph; }
+  /// This task's number among those along the lane axis, and among those along the rows.
   Value task() const;
+  Value row_task() const;
+  Range task_rows() const;
   Value control(Control which) const;
   SparseBuffers sparse_buffers(int tensor, Axis row) const;
   /// This task's share of `count` pieces.
@@ -68,6 +72,8 @@ struct Frame {
   Value trimmed(Value value, const Point& point) const;
 
   const Storage& storage(const Slot& slot) const;
+  /// Where the task's own copy of a partial sum starts; 0 for any other slot.
+  Value own_copy(const Slot& slot) const;
   /// Of the task's own copy, for partial sums.
   Value offset(const Slot& slot, const Point& point) const;
   Value offset(const Read& read, const Point& point) const;
@@ -113,5 +119,8 @@ void write_sparse_sum(const Frame& frame, const Stage& stage);
 void write_inverse_cholesky(const Frame& frame, const Stage& stage);
 /// Spreads the current tile of a sparse leaf into scratch.
 void write_densify(const Frame& frame, Node leaf, Axis row);
+
+/// The kernel that follows the one which makes these sums.
+Kernel fold(const std::vector<Storage>& sums, const Target& target);
 
 }  // namespace famc::kernel

@@ -20,7 +20,9 @@ struct Target {
   std::int64_t widest_tile = 256;  ///< along the lane axis
   std::int64_t tile_rows = 24;  ///< a multiple of 24, so that every side of a register block but 5 divides it
   /// Each task brings a copy of the partial sums, so there are not many.
-  std::int64_t most_tasks = 32;
+  std::int64_t most_tasks = 64;
+  std::int64_t wanted_tasks =
+      64;  ///< where the lane axis gives fewer, large work is split along its rows too
   std::int64_t shared_floats = 0;  ///< of memory on the chip that the workers of a task can use as scratch
 };
 
@@ -106,6 +108,7 @@ struct Kernel {
   int workers = 1;
   bool scratch_is_on_chip = false;
   double repeats = 1;  ///< about how often its busiest instructions are run, in all its tasks together
+  double cost = 0;     ///< in multiply-adds
   int id_count = 0;
   std::vector<Instruction> body;
 };

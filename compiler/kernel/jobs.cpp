@@ -5,6 +5,10 @@ namespace {
 
 /// With no more rows than this, a tile holds them all.
 constexpr double untiled_rows = 32;
+/// In tiles. A lone worker's piece of the rows must repay its own copy of the sums over them.
+constexpr std::int64_t shortest_lone_piece = 8;
+/// Work that makes fewer pieces than this is left whole, and fused with what comes before and after it.
+constexpr std::int64_t fewest_pieces = 64;
 
 Read whole(Node node, Slot::Kind kind, Axis inner = no_axis) {
   Read read{.slot = {node, kind, inner}};
@@ -14,7 +18,8 @@ Read whole(Node node, Slot::Kind kind, Axis inner = no_axis) {
 
 }  // namespace
 
-Jobs::Jobs(Graph& graph, const std::vector<Output>& outputs) : graph(graph) {
+Jobs::Jobs(Graph& graph, const std::vector<Output>& outputs, const Target& target)
+    : graph(graph), target(target) {
   std::vector<Node> values;
   std::map<Axes, Job> stores;
   for (const Output& output : outputs) {
@@ -40,8 +45,21 @@ Jobs::Jobs(Graph& graph, const std::vector<Output>& outputs) : graph(graph) {
 bool Jobs::has_partials(Node node) const {
   if (node->op != Op::Sum) return false;
   if (sparse.contains(node)) return node->axes.empty();
-  const Axis lane = lane_axis(graph, node[0]->axes);
-  return !node->axes.has(lane) && graph.size(lane) > least_tile;
+  const Nest nest = nest_of_sum(node);
+  return (!node->axes.has(nest.lane) && graph.size(nest.lane) > least_tile) ||
+         (nest.is_split && !node->axes.has(nest.row));
+}
+
+std::int64_t Jobs::row_pieces(Axis row) const {
+  return target.workers > 1 ? ceil_div(graph.size(row), target.tile_rows)
+                            : graph.size(row) / (shortest_lone_piece * target.tile_rows);
+}
+
+bool Jobs::splits(Axis lane, Axis row) const {
+  if (row == no_axis) return false;
+  const std::int64_t tiles = ceil_div(graph.size(lane), target.widest_tile);
+  return tiles < target.wanted_tasks && row_pieces(row) > 1 &&
+         tiles * row_pieces(row) >= std::min(fewest_pieces, target.wanted_tasks);
 }
 
 Axis Jobs::row_axis(const Axes& space, Axis lane) const {
@@ -55,7 +73,19 @@ Axis Jobs::row_axis(const Axes& space, Axis lane) const {
 
 Nest Jobs::nest_over(const Axes& space) const {
   const Axis lane = lane_axis(graph, space);
-  return {Nest::Kind::Map, space, lane, row_axis(space, lane)};
+  const Axis row = row_axis(space, lane);
+  return {Nest::Kind::Map, space, lane, row, splits(lane, row)};
+}
+
+Nest Jobs::nest_of_sum(Node sum) const {
+  if (sparse.contains(sum)) return {Nest::Kind::Sparse, sum[0]->axes};
+  if (!is_contraction(sum)) return nest_over(sum[0]->axes);
+  Nest nest{Nest::Kind::Contraction, sum[0]->axes, lane_axis(graph, sum[0]->axes)};
+  for (const Node side : {sum[0][0], sum[0][1], sum}) {
+    if (const Axis row = row_axis(side->axes, nest.lane); row != no_axis) nest.row = row;
+  }
+  nest.is_split = splits(nest.lane, nest.row);
+  return nest;
 }
 
 Read Jobs::locate(Node node, const Nest& nest) const {
@@ -118,8 +148,7 @@ Job Jobs::job_for(const Slot& slot) const {
   const Node node = slot.node;
   Job job{.nest = nest_over(node->axes), .slot = slot, .roots = {node}};
   if (slot.kind == Slot::Kind::Value && node->op == Op::Leaf && node->has(Role::Noise)) {
-    job.nest.kind = Nest::Kind::Noise;
-    job.nest.row = no_axis;
+    job.nest = {Nest::Kind::Noise, node->axes, job.nest.lane};
     job.roots = {};
   }
   if (slot.kind == Slot::Kind::Value && node->op == Op::InverseCholesky) {
@@ -129,19 +158,10 @@ Job Jobs::job_for(const Slot& slot) const {
   job.reduces =
       node->op == Op::Sum && slot.kind == (has_partials(node) ? Slot::Kind::Partials : Slot::Kind::Value);
   if (!job.reduces) return job;
-  job.nest = nest_over(node[0]->axes);
-  job.roots = {node[0]};
-  if (const auto sum = sparse.find(node); sum != sparse.end()) {
-    job.nest = {Nest::Kind::Sparse, node[0]->axes};
-    job.roots = sum->second.inputs;
-  } else if (is_contraction(node)) {
-    job.nest.kind = Nest::Kind::Contraction;
-    job.nest.row = no_axis;
-    job.roots = node[0]->operands;
-    for (const Node side : {node[0][0], node[0][1], node}) {
-      if (const Axis row = row_axis(side->axes, job.nest.lane); row != no_axis) job.nest.row = row;
-    }
-  }
+  job.nest = nest_of_sum(node);
+  job.roots = sparse.contains(node)  ? sparse.at(node).inputs
+              : is_contraction(node) ? node[0]->operands
+                                     : std::vector{node[0]};
   return job;
 }
 

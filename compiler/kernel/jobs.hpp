@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/algebra/sparsity.hpp"
+#include "compiler/kernel/ir.hpp"
 #include "compiler/kernel/layout.hpp"
 
 namespace famc::kernel {
@@ -59,7 +60,8 @@ struct Nest {
   Kind kind = Kind::Map;
   Axes space;
   Axis lane = no_axis;
-  Axis row = no_axis;  ///< set where the work is too large for the cache unless this axis is tiled as well
+  Axis row = no_axis;     ///< set where the work is too large for the cache unless this axis is tiled as well
+  bool is_split = false;  ///< tasks share out its rows too, so its loop over them is a kernel of its own
 
   /// It has a kernel to itself, which is not tiled along a lane axis.
   bool stands_alone() const { return kind == Kind::Sparse || kind == Kind::Cholesky; }
@@ -88,7 +90,7 @@ struct Cone {
 
 class Jobs {
  public:
-  Jobs(Graph& graph, const std::vector<Output>& outputs);
+  Jobs(Graph& graph, const std::vector<Output>& outputs, const Target& target);
 
   /// The slot that a nest loads `node` from.
   Read locate(Node node, const Nest& nest) const;
@@ -98,7 +100,11 @@ class Jobs {
   Cone cone(const std::vector<Node>& roots, const Nest& nest, const std::set<Node>& loaded = {}) const;
   std::vector<Read> reads_of(const Job& job) const;
 
+  /// The most tasks that the rows along this axis are worth.
+  std::int64_t row_pieces(Axis row) const;
+
   Graph& graph;
+  Target target;
   std::map<Node, SparseSum> sparse;
   std::vector<Job> list;
 
@@ -106,6 +112,8 @@ class Jobs {
   bool has_partials(Node node) const;
   Axis row_axis(const Axes& space, Axis lane) const;
   Nest nest_over(const Axes& space) const;
+  Nest nest_of_sum(Node sum) const;
+  bool splits(Axis lane, Axis row) const;
   Job job_for(const Slot& slot) const;
   void link();
 

@@ -57,11 +57,11 @@ void write_stages(const Frame& frame, Stages stages) {
   }
 }
 
-/// Loops over tiles `first` to `last` of an axis, each `length` long.
+/// Loops over the tiles, each `length` long, that begin in a range of an axis.
 void for_tiles(Frame frame, Axis axis, std::int64_t extent, std::int64_t length, Range tiles,
                const std::function<void(const Frame&)>& body) {
   Builder& builder = frame.builder;
-  builder.loop(tiles.begin * length, tiles.end * length, length, [&](Value begin) {
+  builder.loop(tiles.begin, tiles.end, length, [&](Value begin) {
     frame.tiles[axis] = {begin, extent % length == 0
                                     ? begin + length
                                     : builder.arithmetic(Code::Min, begin + length, builder.index(extent))};
@@ -76,7 +76,9 @@ void write_row_loop(Frame frame, Stages stages) {
   frame.row_loop = stages[0].row_loop;
   clear_sums(frame, stages, Reach::Rows);
   for_tiles(frame, row, rows, tile_rows,
-            {frame.builder.index(0), frame.builder.index(ceil_div(rows, tile_rows))}, [&](const Frame& tile) {
+            frame.task_row == no_axis ? Range{frame.builder.index(0), frame.builder.index(rows)}
+                                      : frame.task_rows(),
+            [&](const Frame& tile) {
               for (const auto& [leaf, storage] : tile.memory.densified[tile.row_loop])
                 tile.builder.region([&] { write_densify(tile, leaf, row); });
               write_stages(tile, stages);
@@ -90,16 +92,17 @@ void write_dense_kernel(const Frame& frame, Stages stages) {
   }
   clear_sums(frame, stages, Reach::Task);
   const std::int64_t extent = padded(frame.graph().size(frame.lane));
-  for_tiles(frame, frame.lane, extent, frame.tiling.width, frame.share(ceil_div(extent, frame.tiling.width)),
-            [&](const Frame& tile) {
-              for_each_run(stages, &Stage::row_loop, [&](Stages run) {
-                if (run[0].row_loop < 0) {
-                  write_stages(tile, run);
-                } else {
-                  write_row_loop(tile, run);
-                }
-              });
-            });
+  const std::int64_t width = frame.tiling.width;
+  const Range own = frame.share(ceil_div(extent, width));
+  for_tiles(frame, frame.lane, extent, width, {own.begin * width, own.end * width}, [&](const Frame& tile) {
+    for_each_run(stages, &Stage::row_loop, [&](Stages run) {
+      if (run[0].row_loop < 0) {
+        write_stages(tile, run);
+      } else {
+        write_row_loop(tile, run);
+      }
+    });
+  });
 }
 
 double repeats_of(const Graph& graph, Stages stages, const Target& target) {
@@ -114,11 +117,25 @@ double repeats_of(const Graph& graph, Stages stages, const Target& target) {
   return most;
 }
 
+std::vector<Storage> sums_to_fold(const Frame& frame, Stages stages) {
+  std::vector<Storage> sums;
+  for (const Stage& stage : stages) {
+    for (const std::size_t index : stage.jobs) {
+      const Job& job = frame.jobs.list[index];
+      if (job.reduces && frame.storage(job.slot).is_folded) sums.push_back(frame.storage(job.slot));
+    }
+  }
+  return sums;
+}
+
 std::string describe(const Graph& graph, Stages stages) {
   constexpr std::array kinds{"draws", "contraction", "map", "non-zeros", "cholesky"};
   std::string text;
   for (const Stage& stage : stages) {
-    text += fmt::format("{}{}{}[{}]", text.empty() ? "" : ", ", stage.row_loop < 0 ? "" : "tiled ",
+    text += fmt::format("{}{}{}[{}]", text.empty() ? "" : ", ",
+                        stage.row_loop < 0    ? ""
+                        : stage.nest.is_split ? "split "
+                                              : "tiled ",
                         kinds[static_cast<std::size_t>(stage.nest.kind)], names_of(graph, stage.nest.space));
   }
   return text;
@@ -127,13 +144,14 @@ std::string describe(const Graph& graph, Stages stages) {
 }  // namespace
 
 Program lower(Graph& graph, const std::vector<Output>& outputs, const Target& target) {
-  const Jobs jobs(graph, outputs);
+  const Jobs jobs(graph, outputs, target);
   const std::vector<Stage> stages = schedule(jobs);
   Memory memory = assign_memory(jobs, stages, target);
   Program program{.lanes = target.lanes};
   for_each_run(stages, &Stage::kernel, [&](Stages run) {
     Builder builder(target.lanes);
-    const Frame frame{builder, jobs, memory, target, memory.tilings[run[0].kernel], run[0].nest.lane};
+    Frame frame{builder, jobs, memory, target, memory.tilings[run[0].kernel], run[0].nest.lane};
+    if (run[0].nest.is_split) frame.task_row = run[0].nest.row;
     if (run[0].nest.kind == Nest::Kind::Sparse) {
       write_sparse_sum(frame, run[0]);
     } else if (run[0].nest.kind == Nest::Kind::Cholesky) {
@@ -144,7 +162,9 @@ Program lower(Graph& graph, const std::vector<Output>& outputs, const Target& ta
     const Tiling& tiling = memory.tilings[run[0].kernel];
     builder.finish(program.kernels.emplace_back(describe(graph, run), tiling.tasks, tiling.scratch_floats,
                                                 tiling.workers, tiling.scratch_floats <= target.shared_floats,
-                                                repeats_of(graph, run, target)));
+                                                repeats_of(graph, run, target), tiling.work));
+    if (const std::vector<Storage> sums = sums_to_fold(frame, run); !sums.empty())
+      program.kernels.push_back(fold(sums, target));
   });
   program.buffers = memory.buffers;
   program.largest_index = largest_index(graph, memory);

@@ -117,12 +117,12 @@ class MapWriter {
     const Storage& partials = frame_.storage(read.slot);
     const Value start = frame_.offset(read, point_);
     const Value total = builder_.variable(builder_.number(0));
-    builder_.loop(
-        start, start + partials.copies * partials.layout.floats, partials.layout.floats, [&](Value offset) {
-          const Code code = node->axes.empty() ? Code::Broadcast : Code::Load;
-          builder_.set(total,
-                       builder_.get(total) + builder_.pure(code, Type::Float, {offset}, 0, partials.buffer));
-        });
+    builder_.loop(start, start + (partials.is_folded ? 1 : partials.copies) * partials.layout.floats,
+                  partials.layout.floats, [&](Value offset) {
+                    const Code code = node->axes.empty() ? Code::Broadcast : Code::Load;
+                    builder_.set(total, builder_.get(total) +
+                                            builder_.pure(code, Type::Float, {offset}, 0, partials.buffer));
+                  });
     return builder_.get(total);
   }
 

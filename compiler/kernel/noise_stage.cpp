@@ -35,13 +35,17 @@ void write_noise(const Frame& frame, const Stage& stage) {
                placed(axis, row.at(axis));
     }
     // One counter gives four draws, which go to positions a line apart.
-    builder.loop(tile.begin, tile.end, draw_group, [&](Value group) {
+    const bool is_narrow = frame.tiling.width < draw_group;
+    const Value first_group = is_narrow ? tile.begin / draw_group * draw_group : tile.begin;
+    builder.loop(first_group, is_narrow ? first_group + 1 : tile.end, draw_group, [&](Value group) {
       builder.loop(group, group + line_floats, frame.target.lanes, [&](Value first) {
         Value position = first;
         for (const Value draw : draws(placed(frame.lane, first), across)) {
           const Point point = moved(row, frame.lane, position);
-          builder.when_less(position, tile.end,
-                            [&] { frame.store(slot, point, frame.trimmed(draw, point)); });
+          const auto store = [&] { frame.store(slot, point, frame.trimmed(draw, point)); };
+          builder.when_less(position, tile.end, [&] {
+            is_narrow ? builder.when_less(tile.begin, position + 1, store) : store();
+          });
           position = position + line_floats;
         }
       });

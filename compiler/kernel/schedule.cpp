@@ -19,6 +19,8 @@ class Scheduler {
       const Nest nest = jobs_.list[*first].nest;
       if (nest.stands_alone()) {
         add_stage(*first);
+      } else if (nest.is_split) {
+        fill_row_loop(nest);
       } else {
         fill_kernel(nest.lane);
       }
@@ -32,18 +34,21 @@ class Scheduler {
 
  private:
   void fill_kernel(Axis lane) {
-    const auto in_kernel = [&](const Nest& nest) { return nest.lane == lane && !nest.stands_alone(); };
+    const auto in_kernel = [&](const Nest& nest) {
+      return nest.lane == lane && !nest.stands_alone() && !nest.is_split;
+    };
     while (const auto next = pick(in_kernel)) {
-      const Axis row = jobs_.list[*next].nest.row;
-      if (row == no_axis) {
-        add_stage(*next);
-        continue;
-      }
-      row_loop_ = row_loops_++;
-      while (const auto inner = pick([&](const Nest& nest) { return in_kernel(nest) && nest.row == row; }))
-        add_stage(*inner);
-      row_loop_ = -1;
+      const Nest& nest = jobs_.list[*next].nest;
+      nest.row == no_axis ? add_stage(*next) : fill_row_loop(nest);
     }
+  }
+
+  void fill_row_loop(const Nest& first) {
+    row_loop_ = row_loops_++;
+    while (const auto next =
+               pick([&](const Nest& nest) { return nest.lane == first.lane && nest.row == first.row; }))
+      add_stage(*next);
+    row_loop_ = -1;
   }
 
   /// Small work goes first, so that as much as possible is ready by the time a large loop runs.

@@ -1,5 +1,6 @@
 #include "compiler/kernel/storage.hpp"
 
+#include <numeric>
 #include <span>
 
 #include "compiler/algebra/cost.hpp"
@@ -22,6 +23,8 @@ constexpr double least_task = 2.5e5;
 /// Where tasks are many, their partial sums should stay within this many floats, as a GPU's cache does.
 constexpr std::int64_t cached_partials = std::int64_t{1} << 23U;
 constexpr std::int64_t shared_chunk = 128;
+/// On a GPU, adding up more copies of a sum than this takes longer than starting a kernel to do it.
+constexpr std::int64_t most_unfolded = 16;
 
 double work_of(const Jobs& jobs, const Stage& stage) {
   const double entries = jobs.graph.volume(stage.nest.space);
@@ -52,7 +55,6 @@ Tiling tile_sparse_by_worker(const Graph& graph, const Target& target, Node node
 }
 
 Tiling tile_sparse(const Graph& graph, const Target& target, Node node, const SparseSum& sum) {
-  if (target.workers > 1) return tile_sparse_by_worker(graph, target, node, sum);
   std::int64_t floats =
       sum.factor ? padded(static_cast<std::int64_t>(graph.volume(node->axes - Axes{sum.row}))) : 1;
   for (const Node dot : sum.dots) floats += padded(static_cast<std::int64_t>(graph.volume(summed_axes(dot))));
@@ -61,16 +63,38 @@ Tiling tile_sparse(const Graph& graph, const Target& target, Node node, const Sp
       ceil_div(columns, ceil_div(columns, std::clamp(block_floats / floats, least_tile, widest_block)));
   const double entries = graph.volume({sum.row, sum.column}) * graph.tensors[sum.pattern].density;
   const double work = entries * static_cast<double>(floats + line_floats) * price::at_non_zero;
-  return {width, task_count(target, work, graph.size(sum.row)),
-          (padded(width) + line_floats) * static_cast<std::int64_t>(sum.dots.size() + 1), 1, width};
+  Tiling tiling = target.workers > 1
+                      ? tile_sparse_by_worker(graph, target, node, sum)
+                      : Tiling{width, task_count(target, work, graph.size(sum.row)),
+                               (padded(width) + line_floats) * (std::ssize(sum.dots) + 1), 1, width};
+  tiling.work = work;
+  return tiling;
 }
 
 Tiling tile_cholesky(const Graph& graph, const Target& target, Node node) {
   const std::int64_t size = graph.size(node->from);
   const auto matrices = static_cast<std::int64_t>(graph.volume(node->axes - Axes{node->from, node->to}));
-  return {padded(size),
-          task_count(target, graph.volume(node->axes) * static_cast<double>(size) * price::stored, matrices),
-          2 * size * padded(size), target.workers};
+  const double work = graph.volume(node->axes) * static_cast<double>(size) * price::stored;
+  return {.width = padded(size),
+          .tasks = task_count(target, work, matrices),
+          .scratch_floats = 2 * size * padded(size),
+          .workers = target.workers,
+          .work = work};
+}
+
+/// Each task has one tile of the lane axis, and a run of whole vectors of the rows.
+Tiling tile_split(const Jobs& jobs, const Target& target, const Nest& nest, double work) {
+  const std::int64_t tiles = ceil_div(jobs.graph.size(nest.lane), target.widest_tile);
+  const std::int64_t rows = jobs.graph.size(nest.row);
+  const std::int64_t unit = std::lcm(target.tile_rows, line_floats);
+  const std::int64_t wanted = std::min(ceil_div(target.wanted_tasks, tiles), jobs.row_pieces(nest.row));
+  const std::int64_t each = std::max(unit, rows / wanted / unit * unit);
+  return {.width = target.widest_tile,
+          .tasks = tiles * ceil_div(rows, each),
+          .workers = target.workers,
+          .row_tasks = ceil_div(rows, each),
+          .task_rows = each,
+          .work = work};
 }
 
 Tiling tile_dense(const Jobs& jobs, Target target, std::span<const Stage> stages) {
@@ -88,6 +112,7 @@ Tiling tile_dense(const Jobs& jobs, Target target, std::span<const Stage> stages
     if (stage.nest.kind == Nest::Kind::Map && stage.row_loop < 0)
       rows = std::max(rows, jobs.graph.volume(stage.nest.space - Axes{lane}));
   }
+  if (stages[0].nest.is_split) return tile_split(jobs, target, stages[0].nest, work);
   const std::int64_t size = jobs.graph.size(lane);
   const bool streams = target.workers == 1 &&
                        std::ranges::any_of(stages, [](const Stage& stage) { return stage.row_loop >= 0; });
@@ -95,10 +120,19 @@ Tiling tile_dense(const Jobs& jobs, Target target, std::span<const Stage> stages
   std::int64_t width = target.widest_tile;
   while (width > least_tile && (ceil_div(size, width) < 8 || rows * static_cast<double>(width) > most_floats))
     width /= 2;
+  // A GPU is better filled by narrow tiles, until their copies of the sums outgrow its cache.
+  while (target.workers > 1 && size > least_tile && width > line_floats &&
+         2 * ceil_div(size, width) < target.wanted_tasks &&
+         2 * ceil_div(size, width) * partials <= cached_partials / 4)
+    width /= 2;
   const auto affordable = target.workers > 1 ? cached_partials / partials
                                              : static_cast<std::int64_t>(work / work_per_partial) / partials;
-  target.most_tasks = std::clamp(affordable, target.most_tasks / 4, target.most_tasks);
-  return {width, task_count(target, work, ceil_div(size, width)), 0, target.workers};
+  target.most_tasks =
+      std::clamp(affordable, target.most_tasks / (target.workers > 1 ? 4 : 8), target.most_tasks);
+  return {.width = width,
+          .tasks = task_count(target, work, ceil_div(size, width)),
+          .workers = target.workers,
+          .work = work};
 }
 
 class Allocator {
@@ -201,7 +235,12 @@ class Allocator {
     }
     if (inner != no_axis)
       storage.layout = layout_in_order(graph_, {*(slot.node->axes - Axes{inner}).begin(), inner});
-    if (slot.kind == Slot::Kind::Partials) storage.copies = memory_.tilings[stage.kernel].tasks;
+    if (slot.kind == Slot::Kind::Partials) {
+      const Tiling& tiling = memory_.tilings[stage.kernel];
+      storage.copies = (slot.node->axes.has(stage.nest.lane) ? 1 : tiling.tasks / tiling.row_tasks) *
+                       (slot.node->axes.has(stage.nest.row) ? 1 : tiling.row_tasks);
+      storage.is_folded = target_.workers > 1 && storage.copies > most_unfolded;
+    }
     memory_.buffers.push_back({.floats = storage.layout.floats * storage.copies});
     return storage;
   }

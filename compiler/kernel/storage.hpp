@@ -16,7 +16,10 @@ struct Tiling {
   std::int64_t tasks = 1;
   std::int64_t scratch_floats = 0;
   int workers = 1;
-  std::int64_t chunk = 0;  ///< the non-zeros of one row that a sparse kernel takes at a time
+  std::int64_t chunk = 0;      ///< the non-zeros of one row that a sparse kernel takes at a time
+  std::int64_t row_tasks = 1;  ///< that share each tile of the lane axis. `tasks` counts them all
+  std::int64_t task_rows = 0;  ///< of each of those
+  double work = 0;             ///< in multiply-adds
 };
 
 struct Storage {
@@ -25,6 +28,7 @@ struct Storage {
   Layout layout;
   Axes tiled;               ///< it holds only the current tile along these
   std::int64_t copies = 1;  ///< of partial sums, each `layout.floats` after the last
+  bool is_folded = false;   ///< a kernel of its own adds them up, into the first
 };
 
 struct Memory {

@@ -81,6 +81,7 @@ CASES = {
     "one_tile": Case("horseshoe", lambda: workloads.real(31, 33, 0), ("factor=31",)),
     "many_factors": Case("ard", lambda: workloads.real(103, 131, 0), ("factor=67",)),
     "many_tiles": Case("poisson", lambda: workloads.counts(33001, 4, 3), ("factor=1",)),
+    "two_axes": Case("counts", lambda: ragged_counts(2051, 101), ("factor=3",)),
     "missing": Case("horseshoe", lambda: workloads.gaussian(101, 135, 0, missing=0.3)),
     "counts": Case("counts", lambda: ragged_counts(150, 101), ("factor=7",)),
     "poisson": Case("poisson", lambda: ragged_counts(45, 150), ("factor=33",)),

@@ -21,6 +21,7 @@ const Recipe stepping{.add_lists = [](Plan& plan) { StepRule(plan, {}); }};
 struct Coverage {
   int expanded = 0;
   int sparse = 0;
+  int split = 0;
 };
 
 void check_against_interpreter(unsigned seed, const Shape& shape, int lanes, Coverage& coverage) {
@@ -66,9 +67,12 @@ void check_against_interpreter(unsigned seed, const Shape& shape, int lanes, Cov
   }
 
   Device device(graph, bound.tensors);
-  const Executable program = load_with_setup(
-      device,
-      lower_with_setup(graph, {{outputs, runs}}, target_with(std::min(lanes, host_target().lanes))))[0];
+  kernel::Target target = target_with(std::min(lanes, host_target().lanes));
+  // So that the largest of these small shapes has tasks over two axes.
+  target.wanted_tasks = 4;
+  const std::vector<kernel::Program> programs = lower_with_setup(graph, {{outputs, runs}}, target);
+  coverage.split += kernel::print(programs[0]).find("split ") != std::string::npos ? 1 : 0;
+  const Executable program = load_with_setup(device, programs)[0];
   for (const Node leaf : leaves)
     device.upload(leaf,
                   std::vector<float>(made.values[leaf->tensor].begin(), made.values[leaf->tensor].end()));
@@ -137,6 +141,10 @@ TEST_CASE("compiled objectives and gradients match the interpreter, to the bit o
   Coverage coverage;
   for (unsigned seed = 0; seed < 128; ++seed)
     check_against_interpreter(seed, shapes[seed % shapes.size()], 16 >> (seed % 3), coverage);
+  for (unsigned seed = 128; seed < 140; ++seed)
+    check_against_interpreter(seed, seed % 4 < 2 ? Shape{387, 401, 2, 2} : Shape{401, 387, 2, 2},
+                              16 >> (seed % 3), coverage);
+  CHECK(coverage.split >= 10);
   CHECK(coverage.expanded >= 5);
   CHECK(coverage.sparse >= 10);
 }
