@@ -56,6 +56,9 @@ std::optional<std::string> find_tie(const Model& model, Axis samples) {
   };
   for (const Variable& variable : model.variables) {
     for (const Node term : {variable.base, variable.log_prior}) check(term, variable.place, false);
+    if (!tie && variable.joint != no_axis && model.graph->original(variable.joint) == samples)
+      tie = fmt::format("{}: the joint guide of this ties the labels of '{}' to each other", variable.place,
+                        name);
   }
   for (const Observation& observation : model.observations) {
     for (const Node term : {observation.log_density, observation.weight})

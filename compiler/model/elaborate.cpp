@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "compiler/model/expressions.hpp"
+#include "compiler/model/guide_parts.hpp"
 #include "compiler/model/statements.hpp"
 #include "compiler/model/variables.hpp"
 #include "compiler/syntax/parse.hpp"
@@ -169,6 +170,7 @@ Model expand_twice(const Sources& sources, const Choices& choices, Generative* g
     context.observed.merge(observed_inputs(draft, observation));
   Model model = expand_program(context, instances_of(program, choices, false));
   for (const auto& [axis, sizes] : model.growing) model.graph->axes[axis].size = sizes.first;
+  set_joint_guides(model, choices.joint.value_or(joint_guides(model)));
   return model;
 }
 

@@ -41,6 +41,8 @@ struct Choices {
   std::vector<std::pair<std::string, std::string>> settings;  ///< `--set NAME=VALUE`, in order
   std::map<std::string, std::vector<std::string>> instances;  ///< of each `each` block, in order
   std::vector<std::string> unbound = {};                      ///< the data for which `given` is 0
+  /// The latents that have a joint guide, each with its axis. If this is not set, the model's text decides.
+  std::optional<std::map<std::string, std::string>> joint = {};
 };
 
 Model elaborate(const Sources& sources, const Choices& choices);

@@ -5,6 +5,7 @@
 namespace famc {
 
 std::vector<Part> parts_of(const Variable& variable) {
+  if (variable.joint != no_axis) return {Location, LogScale, Mixing};
   switch (variable.guide) {
     case Guide::Point: return {Location};
     case Guide::Normal: return {Location, LogScale};
@@ -13,7 +14,9 @@ std::vector<Part> parts_of(const Variable& variable) {
   return {};
 }
 
-std::vector<Axis> axes_of(const Variable& variable, Part /*part*/) { return variable.axes; }
+std::vector<Axis> axes_of(const Variable& variable, Part part) {
+  return part == Mixing ? std::vector{variable.joint, variable.mixed} : variable.axes;
+}
 
 std::pair<double, double> range_of(const Variable& variable, Part part) {
   if (part == GateLogit) return {-16, 16};
@@ -37,6 +40,31 @@ double guide_entries(const Model& model, const Axes& along) {
     }
   }
   return entries;
+}
+
+bool can_be_joint(const Variable& variable) {
+  return variable.guide == Guide::Normal && variable.support == Support::Real;
+}
+
+std::map<std::string, std::string> joint_guides(const Model& model) {
+  std::map<std::string, std::string> joint;
+  for (const Variable& variable : model.variables) {
+    if (variable.joint != no_axis) joint[variable.name] = model.graph->axes[variable.joint].name;
+  }
+  return joint;
+}
+
+void set_joint_guides(Model& model, const std::map<std::string, std::string>& joint) {
+  Graph& graph = *model.graph;
+  for (Variable& variable : model.variables) {
+    variable.joint = no_axis;
+    if (!joint.contains(variable.name) || !can_be_joint(variable)) continue;
+    for (const Axis axis : variable.axes) {
+      if (graph.axes[axis].name == joint.at(variable.name)) variable.joint = axis;
+    }
+    if (variable.joint != no_axis && variable.mixed == no_axis)
+      variable.mixed = graph.copy_axis(variable.joint, joint.at(variable.name) + "_mixed");
+  }
 }
 
 const char* transform_name(const Variable& variable) {

@@ -41,10 +41,13 @@ struct Variable {
   std::vector<Axis> axes;
   Support support = Support::Real;  ///< `Real`, `Positive` or `Unit`
   Guide guide = Guide::Normal;
-  double widest = HUGE_VAL;  ///< the largest sd that the model allows its guide
-  Node base;                 ///< the leaf, with the role `Latent`, on the unconstrained scale
-  Node gate;                 ///< the leaf, with the role `Gate`, of a `SpikeSlab`
-  Node value;                ///< base, exp(base), sigmoid(base) or gate * base
+  double widest = HUGE_VAL;     ///< the largest sd that the model allows its guide
+  Axis joint = no_axis;         ///< along which its guide's entries are correlated, if any
+  Axis mixed = no_axis;         ///< then a copy of that, along which lie the independent parts that are mixed
+  bool is_independent = false;  ///< the model asks that its guide is not joint
+  Node base;                    ///< the leaf, with the role `Latent`, on the unconstrained scale
+  Node gate;                    ///< the leaf, with the role `Gate`, of a `SpikeSlab`
+  Node value;                   ///< base, exp(base), sigmoid(base) or gate * base
   /// The log prior density at `value`, entry by entry, with no Jacobian. Null for a `param`. For a
   /// `SpikeSlab`: gate * (log prob + log Normal(base | 0, scale)) + (1 - gate) * log(1 - prob).
   Node log_prior;

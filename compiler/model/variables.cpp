@@ -9,6 +9,7 @@
 
 #include "compiler/model/calls.hpp"
 #include "compiler/model/expressions.hpp"
+#include "compiler/model/guide_parts.hpp"
 #include "compiler/model/statements.hpp"
 
 namespace famc::language {
@@ -223,6 +224,24 @@ void execute_param(Context& context, Scope& scope, const Statement& statement) {
   if (!statement.values.empty()) set_start(context, scope, statement.values[0], symbol);
 }
 
+namespace {
+
+Axis joint_axis(Context& context, Scope& scope, const Variable& variable, const Expression& choice) {
+  if (!can_be_joint(variable))
+    fail(context, choice.span, fmt::format("'{}' cannot have a joint guide", variable.name),
+         "that needs a latent with no bounds and no spike");
+  const Axis axis =
+      choice.operands.size() == 1
+          ? as_axis(context, evaluate(context, scope, choice.operands[0]), choice.operands[0].span)
+          : no_axis;
+  if (std::ranges::count(variable.axes, axis) == 0)
+    fail(context, choice.span, fmt::format("a joint guide takes one of the axes of '{}'", variable.name),
+         "the one along which its entries are correlated, as in Joint(factor)");
+  return axis;
+}
+
+}  // namespace
+
 void execute_guide(Context& context, Scope& scope, const Statement& statement) {
   const Symbol& symbol = resolve_variable(context, scope, statement.name);
   Variable& variable = context.model.variables[static_cast<std::size_t>(symbol.variable)];
@@ -232,6 +251,13 @@ void execute_guide(Context& context, Scope& scope, const Statement& statement) {
   if (!variable.log_prior) automatic = "Point";
   const bool has_a_choice = !variable.gate && variable.log_prior;
   const Expression& choice = statement.values[0];
+  variable.joint = no_axis;
+  variable.is_independent = has_a_choice && choice.span.text() == "Independent";
+  if (variable.is_independent || (choice.kind == Expression::Kind::Call && choice.name.text == "Joint")) {
+    if (has_a_choice) variable.guide = Guide::Normal;
+    if (!variable.is_independent) variable.joint = joint_axis(context, scope, variable, choice);
+    return;
+  }
   const bool has_a_cap =
       has_a_choice && choice.kind == Expression::Kind::Call && choice.name.text == automatic;
   if (has_a_cap) {

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "compiler/algebra/forms.hpp"
+#include "compiler/algebra/simplify.hpp"
 #include "compiler/objective/dependence.hpp"
+#include "compiler/structure/structure.hpp"
 
 namespace famc {
 namespace {
@@ -271,7 +273,23 @@ class Integrator {
       if (auto leaves = leaves_shared_along(node[0], axis); !leaves.empty())
         throw Obstacle{std::move(leaves), node};
     }
+    for (const Node leaf : random_leaves(node[0])) {
+      const Axis joint = leaves_.at(leaf).joint;
+      if (joint != no_axis && graph_.originals(over).contains(graph_.original(joint)))
+        return variance_along_joint(node, leaf);
+    }
     return sum(over, variance(node[0]));
+  }
+
+  /// The leaf is its mean plus independent parts of mean zero, each of which adds a variance of its own.
+  Node variance_along_joint(Node node, Node leaf) {
+    const Moments& x = leaves_.at(leaf);
+    const Node coefficient = linear_coefficient(node[0], leaf);
+    if (!coefficient || !summed_axes(node).has(x.joint)) throw Obstacle{{leaf}, node};
+    const Node at_mean = variance(simplify(sum({x.joint}, substitute(node[0], {{leaf, x.mean}}))));
+    const Node reach = mean(simplify(pow(sum({x.joint}, x.mixing * coefficient), 2)));
+    return sum(summed_axes(node) - Axes{x.joint},
+               at_mean + sum(x.mixing->axes - Axes{x.joint}, x.mixed_variance * reach));
   }
 
   Graph& graph_;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Expectations under a guide that is independent across latents and across their entries.
+// Expectations under a guide that is independent across latents, and across their entries but along the axis
+// of a joint one.
 
 #include <functional>
 #include <map>
@@ -14,6 +15,11 @@ namespace famc {
 struct Moments {
   Node mean;
   Node variance;
+  // Of a joint leaf, which is its mean plus the sum over a copy of the axis `joint` of `mixing` times
+  // independent Normals.
+  Axis joint = no_axis;
+  Node mixing = {};
+  Node mixed_variance = {};  ///< of those Normals
 };
 
 /// The moments of each `Latent` leaf, which is Normal, and of each `Gate` leaf, which is Bernoulli.

@@ -8,6 +8,12 @@
 
 namespace famc {
 
+std::vector<Node> at_centres(const std::vector<Node>& nodes) {
+  return rewrite(nodes, [](Node node) {
+    return node->op == Op::Leaf && node->has(Role::Noise) ? node.graph().constant(0) : node;
+  });
+}
+
 Guides::Guides(const Model& model) : model_(model) {
   for (const Variable& variable : model.variables) {
     const int index = static_cast<int>(leaves_.size());
@@ -25,6 +31,13 @@ Guides::Guides(const Model& model) : model_(model) {
     moments_[variable.base] = {guide[Location], exp(2 * guide[LogScale])};
     noise_[variable.base] = tensor(":noise", Role::Noise, 2 * index);
     owners_[variable.base] = index;
+    if (variable.joint != no_axis) {
+      guide[Mixing] =
+          model.graph->add_tensor({variable.name + ":mixing", Role::State, axes_of(variable, Mixing)});
+      const Node each = rename(exp(2 * guide[LogScale]), variable.joint, variable.mixed);
+      moments_[variable.base] = {guide[Location], sum({variable.mixed}, pow(guide[Mixing], 2) * each),
+                                 variable.joint, guide[Mixing], each};
+    }
     if (variable.guide != Guide::SpikeSlab) continue;
     guide[GateLogit] = tensor(":gate_logit", Role::State);
     moments_[variable.gate] = {sigmoid(guide[GateLogit]),
@@ -39,6 +52,25 @@ std::vector<Node> Guides::parameters() const {
   for (const GuideLeaves& guide : leaves_)
     std::ranges::copy_if(guide, std::back_inserter(all), &Node::operator bool);
   return all;
+}
+
+Node Guides::unit(std::size_t variable, Part part) const {
+  const GuideLeaves& guide = leaves_[variable];
+  if (part == GateLogit) return pow(sigmoid(guide[GateLogit]) * sigmoid(-guide[GateLogit]), -0.5);
+  const Node open = part == Location ? exp(guide[LogScale]) : model_.graph->constant(std::sqrt(0.5));
+  return guide[GateLogit] ? open * pow(sigmoid(guide[GateLogit]), -0.5) : open;
+}
+
+Node Guides::mixed(std::size_t variable, Part part, Node move) const {
+  const Variable& own = model_.variables[variable];
+  if (part != Location || own.joint == no_axis) return move;
+  return sum({own.mixed}, leaves_[variable][Mixing] * rename(move, own.joint, own.mixed));
+}
+
+Node Guides::unmixed(std::size_t variable, Part part, Node gradient) const {
+  const Variable& own = model_.variables[variable];
+  if (part != Location || own.joint == no_axis) return gradient;
+  return rename(sum({own.joint}, leaves_[variable][Mixing] * gradient), own.mixed, own.joint);
 }
 
 std::map<Node, Node> Guides::draw_all() const {
@@ -69,7 +101,8 @@ void Guides::draw(std::size_t variable, Draws draws, std::map<Node, Node>& repla
   const Node base = model_.variables[variable].base;
   const Node gate = model_.variables[variable].gate;
   const Moments& slab = moments_.at(base);
-  replacements[base] = slab.mean + exp(leaves_[variable][LogScale]) * noise_.at(base);
+  replacements[base] =
+      slab.mean + mixed(variable, Location, exp(leaves_[variable][LogScale]) * noise_.at(base));
   if (!gate) return;
   const Moments& open = moments_.at(gate);
   if (draws == Draws::Exact) {

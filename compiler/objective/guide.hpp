@@ -23,7 +23,10 @@ struct Estimate {
   std::vector<Node> causes;   ///< the expressions that had no closed form
 };
 
-/// A mean-field guide for each of a model's variables.
+/// Of `nodes`, with every draw at the centre of its guide.
+std::vector<Node> at_centres(const std::vector<Node>& nodes);
+
+/// A guide for each of a model's variables.
 class Guides {
  public:
   explicit Guides(const Model& model);
@@ -31,6 +34,13 @@ class Guides {
   const GuideLeaves& operator[](std::size_t variable) const { return leaves_[variable]; }
   /// Of all the guides, in the order of the variables and of their parts.
   std::vector<Node> parameters() const;
+
+  /// The root of the inverse of a part's Fisher information, before any mixing. Not of a point estimate.
+  Node unit(std::size_t variable, Part part) const;
+  /// A move of a part, from one of what a joint guide mixes; for any other, the same move.
+  Node mixed(std::size_t variable, Part part, Node move) const;
+  /// The transpose of that, which takes the gradient by a part to that by what is mixed.
+  Node unmixed(std::size_t variable, Part part, Node gradient) const;
 
   /// An exact draw for each random leaf.
   std::map<Node, Node> draw_all() const;

@@ -20,6 +20,7 @@ namespace {
 /// What needs a second look before it goes into the Arguments.
 struct Words {
   std::string config;
+  std::string guide;
   std::vector<std::string> data;
   std::vector<std::string> settings;
   std::vector<std::string> keep;
@@ -110,6 +111,8 @@ void add_problem(CLI::App& command, Arguments& arguments, Words& words) {
            "Bind an input; PATH:SELECTOR picks a part of the file");
   add_list(command, "--set", words.settings, "NAME=VALUE",
            "Change one of the model's options, or an axis's size");
+  command.add_option("--guide", words.guide, "Whether latents that overlap get joint guides. Default: auto")
+      ->type_name("auto|independent|joint");
   add_list(command, "--transpose", arguments.data.transposes, "NAME[=no]",
            "Take this input's columns as its first axis, or never");
   add_list(command, "--drop-incomplete", arguments.data.drop_incomplete, "AXIS",
@@ -332,7 +335,7 @@ void add_commands(CLI::App& app, Arguments& arguments, Words& words) {
   CLI::App& explain = add("explain", "Say how each term is computed, and what a step costs",
                           "cellij --data rna=cells.h5ad --emit kernels");
   add_problem(explain, arguments, words);
-  add_choice<Stage>(explain, "--emit", arguments.stage, {"graph", "kernels", "llvm", "cuda"},
+  add_choice<Stage>(explain, "--emit", arguments.stage, {"graph", "kernels", "llvm", "cuda", "schedule"},
                     "Print this stage of the compiler instead", 1);
 
   CLI::App& compare = add("compare", "Rank models by how they predict held-out entries",
@@ -445,6 +448,7 @@ void resolve(const Words& words, Arguments& arguments) {
   arguments.data.most_variable = split_pairs(words.most_variable, "--most-variable", "N");
   arguments.data.labels = split_pairs(words.labels, "--labels", "PATH:COLUMN");
   arguments.settings = split_pairs(words.settings, "--set", "VALUE");
+  if (!words.guide.empty()) arguments.settings.emplace_back("guide", words.guide);
   arguments.simulation.sizes = split_pairs(words.sizes, "--size", "N");
   arguments.simulation.fixed = split_pairs(words.fixed, "--fix", "NUMBER");
   if (words.resume) arguments.if_exists = IfExists::Resume;

@@ -6,6 +6,8 @@
 
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
+#include "compiler/model/guide_parts.hpp"
+#include "compiler/structure/joint.hpp"
 #include "runtime/data/binding/bind.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/names.hpp"
@@ -26,6 +28,21 @@ bool holds_features(const Model& model, Axis axis) {
   });
 }
 
+/// `guide` is a word of the language, so it names no option of a model.
+Guiding take_guiding(Settings& settings) {
+  const std::map<std::string, Guiding> known{
+      {"auto", Guiding::Auto}, {"independent", Guiding::Independent}, {"joint", Guiding::Joint}};
+  Guiding guiding = Guiding::Auto;
+  std::erase_if(settings, [&](const auto& setting) {
+    if (setting.first != "guide") return false;
+    if (!known.contains(setting.second))
+      throw UserError(option("guide", setting.second) + ": the choices are auto, independent and joint");
+    guiding = known.at(setting.second);
+    return true;
+  });
+  return guiding;
+}
+
 }  // namespace
 
 Inputs& Inputs::add(const std::string& name, const std::string& source) {
@@ -42,6 +59,7 @@ Inputs& Inputs::add(const std::string& name, LabelledArray array) {
 }
 
 Problem load_problem(Sources sources, Settings settings, const Inputs& options, ReadCache* cache) {
+  const Guiding guiding = take_guiding(settings);
   const Outline shape = outline(sources);
   const ResolvedNames names = resolve_names(shape, options);
   Problem problem{.sources = std::move(sources),
@@ -54,6 +72,7 @@ Problem load_problem(Sources sources, Settings settings, const Inputs& options, 
                                 option("data", "NAME=PATH")));
   }
   bind_data(problem, names.bindings, options, cache);
+  set_joint_guides(problem.model, problem.choices.joint.emplace(choose_joint_guides(problem.model, guiding)));
   return problem;
 }
 

@@ -45,12 +45,22 @@ std::string describe(const Model& model, const Term& term) {
 std::string in_words(const Model& model, const Plan& plan) {
   std::string text;
   for (const Term& term : plan.terms) text += describe(model, term);
+  for (const auto& [name, axis] : joint_guides(model))
+    text += fmt::format("\nThe guide of {} is joint along {}.", name, axis);
+  text += joint_guides(model).empty() ? "\nEvery guide is independent.\n" : " Any other is independent.\n";
   const Cost& cost = plan.step_cost;
   return text + fmt::format(
                     "\nA step costs about {:.3f} MFLOP. Kernels: {}. Dense contractions: {}. Sums over "
                     "non-zeros: {}.\n",
                     cost.flops / 1e6, plan.programs[0].kernels.size(), cost.dense_contractions,
                     cost.sparse_sums);
+}
+
+std::string schedule_of(const char* target, const kernel::Program& program) {
+  std::string text;
+  for (const kernel::Kernel& kernel : program.kernels)
+    text += fmt::format("{}\t{}\t{}\t{:.0f}\n", target, kernel.purpose, kernel.tasks, kernel.cost);
+  return text;
 }
 
 }  // namespace
@@ -63,8 +73,13 @@ std::string explain(Model& model, const Dataset& data, const FitOptions& options
   if (stage == Stage::Words) return in_words(model, plan);
   if (stage == Stage::Kernels) return kernel::print(plan.programs[0]);
   if (stage == Stage::Llvm) return print_llvm(plan.programs[0]);
-  if (stage == Stage::Cuda)
-    return print_cuda(lower_with_setup(*model.graph, {plan.lists[0]}, cuda_target(h100_shared_bytes))[0]);
+  if (stage == Stage::Cuda || stage == Stage::Schedule) {
+    const kernel::Program on_gpu =
+        lower_with_setup(*model.graph, {plan.lists[0]}, cuda_target(h100_shared_bytes))[0];
+    if (stage == Stage::Cuda) return print_cuda(on_gpu);
+    return "target\tkernel\ttasks\tcost\n" + schedule_of("cpu", plan.programs[0]) +
+           schedule_of("cuda", on_gpu);
+  }
   std::vector<std::pair<std::string, Node>> roots;
   roots.reserve(plan.terms.size() + plan.lists[0].outputs.size());
   for (const Term& term : plan.terms) roots.emplace_back(term.name, term.value);

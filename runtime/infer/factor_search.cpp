@@ -22,6 +22,7 @@ void copy_factor(const Model& model, const Switches& switches, const Posterior& 
                  Posterior& to, std::int64_t target) {
   for (const int variable : switches.own) {
     for (const Part part : parts_of(model.variables[variable])) {
+      if (part == Mixing) continue;
       std::vector<float> entries;
       for_each_entry_of(model, variable, part, switches.factor, source,
                         [&](std::size_t at) { entries.push_back(from[variable][part][at]); });

@@ -74,7 +74,7 @@ Fit optimise_the_rest(Model& model, const Dataset& data, const FitOptions& optio
 /// The bytes that a fit needs beyond the data set itself; a UserError if they are not to be had.
 double require_memory(Model model, const Dataset& data, FitOptions options);
 
-enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm, Cuda };
+enum class Stage : std::uint8_t { Words, Graph, Kernels, Llvm, Cuda, Schedule };
 
 /// How each term is computed and what a step costs, or the text of one stage of the compiler.
 std::string explain(Model& model, const Dataset& data, const FitOptions& options, Stage stage);

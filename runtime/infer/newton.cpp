@@ -59,15 +59,9 @@ class Newton {
         height_(height),
         draw_(options.draw) {}
 
-  /// A row of the Hessian times random signs has about the row's length, which the units should make 1.
   void measure_units() {
     curvature_.confine(objective_, options_.is_free);
-    const int first = options_.has_units ? usual_products : 1;
-    curvature_.advance(objective_, {.keep_solution = 0, .keep_residual = 0, .signs = 1, .draw = draw_});
-    for (int probe = first; probe <= usual_products && std::isfinite(multiply(0)); ++probe)
-      curvature_.advance(
-          objective_,
-          {.keep_residual = 0, .signs = 1, .rescale = 1 / std::sqrt(probe), .draw = draw_ + (2 * probe)});
+    step.passes += product_cost * curvature_.measure_units(objective_, draw_, !options_.has_units);
   }
 
   void take(const std::vector<bool>& is_free, bool is_exact) {

@@ -98,6 +98,24 @@ class Moves {
     return assign(velocity, most ? min(move, most) : move);
   }
 
+  /// Each column takes on some of each later one, which leaves the determinant at 1. At the optimum the
+  /// columns are conjugate, so a column that is still much like many others takes a shorter step.
+  Node mixing(std::size_t index, Node gradient) {
+    const Variable& variable = plan_.model.variables[index];
+    const Node matrix = plan_.guides[index][Mixing];
+    const Node log_scale = plan_.guides[index][LogScale];
+    const Axis taker = variable.mixed;
+    const Axis giver = graph_.spare_axis(variable.joint, log_scale->axes | Axes{taker});
+    const Axes rows = log_scale->axes - Axes{variable.joint};
+    const Node weights = plan_.is_local(log_scale) ? plan_.weights : graph_.constant(1);
+    const Node bend = sum(rows, rename(weights * exp(2 * log_scale), variable.joint, taker) *
+                                    rename(exp(-2 * log_scale), variable.joint, giver));
+    const Node slope = sum({variable.joint}, rename(matrix, taker, giver) * gradient);
+    const Node newton = where(less(graph_.position(taker), graph_.position(giver)), slope / bend, 0);
+    const Node likeness = sum({giver}, newton * slope) / sum(rows, weights);
+    return sum({giver}, rename(matrix, taker, giver) * (stride * rate_ * newton / (1 + likeness)));
+  }
+
   Node assign(Node leaf, Node value) {
     plan_.lists[0].outputs.push_back({leaf, value});
     return value;
@@ -144,17 +162,20 @@ class Moves {
 
 namespace {
 
-GuideLeaves natural_steps(Moves& steps, const GuideLeaves& guide, const std::map<Node, Node>& gradients,
-                          Node spread, double kl_weight, Support support) {
+GuideLeaves natural_steps(Moves& steps, const Plan& plan, std::size_t variable, double kl_weight) {
+  const GuideLeaves& guide = plan.guides[variable];
+  const std::map<Node, Node>& gradients = plan.gradients;
   Graph& graph = guide[Location].graph();
-  if (!guide[LogScale]) return {steps.location(guide[Location], gradients.at(guide[Location]), spread, {})};
+  if (!guide[LogScale])
+    return {steps.location(guide[Location], gradients.at(guide[Location]), plan.spread(variable), {})};
   // A slab's gradients are all in proportion to the chance that its gate is open.
   const Node weight = (guide[GateLogit] ? 1 / sigmoid(guide[GateLogit]) : graph.constant(1)) /
                       (kl_weight > 0 ? kl_weight : 1);
   const Node slope = gradients.at(guide[LogScale]) * weight;
-  GuideLeaves moves{
-      steps.location(guide[Location], gradients.at(guide[Location]) * weight, exp(guide[LogScale]), slope),
-      steps.log_scale(guide[LogScale], slope, support)};
+  const Node gradient = plan.guides.unmixed(variable, Location, gradients.at(guide[Location]) * weight);
+  GuideLeaves moves{plan.guides.mixed(variable, Location,
+                                      steps.location(guide[Location], gradient, exp(guide[LogScale]), slope)),
+                    steps.log_scale(guide[LogScale], slope, plan.model.variables[variable].support)};
   if (guide[GateLogit]) {
     moves[GateLogit] = steps.gate_logit(guide[GateLogit],
                                         gradients.at(guide[GateLogit]) * weight / sigmoid(-guide[GateLogit]));
@@ -175,11 +196,14 @@ StepRule::StepRule(Plan& plan, const FitOptions& options)
                             std::ranges::count(reachable({gradients.at(guide[Location])}), plan.weights) > 0;
     Moves steps(*this, plan, rates_.emplace_back(plan.add_setting("rate")), is_sampled);
     GuideLeaves moves;
-    if (!uses_adam(options))
-      moves = natural_steps(steps, guide, gradients, plan.spread(i), options.kl_weight,
-                            model.variables[i].support);
+    if (!uses_adam(options)) moves = natural_steps(steps, plan, i, options.kl_weight);
     for (const Part part : parts_of(model.variables[i])) {
-      if (uses_adam(options)) moves[part] = steps.adam(guide[part], gradients.at(guide[part]), options);
+      if (part == Mixing) {
+        moves[part] =
+            steps.mixing(i, gradients.at(guide[part]) / (options.kl_weight > 0 ? options.kl_weight : 1));
+      } else if (uses_adam(options)) {
+        moves[part] = steps.adam(guide[part], gradients.at(guide[part]), options);
+      }
     }
     for (const Part part : parts_of(model.variables[i])) {
       steps.assign(guide[part], within_range(model.variables[i], part, guide[part] + moves[part]));

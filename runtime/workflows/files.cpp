@@ -6,6 +6,7 @@
 
 #include "runtime/results/analysis/measured_factors.hpp"
 #include "runtime/results/export/export.hpp"
+#include "runtime/results/store/kept_response.hpp"
 #include "runtime/workflows/famc.hpp"
 
 namespace famc {
@@ -35,7 +36,8 @@ void export_file(const Result& result, Format format, const fs::path& file,
                  const std::vector<std::string>& annotate, const Context& context) {
   const InContext in(context);
   Query query(result);
-  const auto all = factor_matrices(query.model, query.data, query.posterior);
+  const auto all =
+      factor_matrices(query.model, query.data, query.posterior, [&] { return response_of(result); });
   if (all.empty())
     throw UserError(
         "these formats hold factors and loadings, and this model has none\n  export any of its variables by "

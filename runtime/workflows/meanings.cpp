@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "compiler/batching/samples.hpp"
+#include "runtime/results/store/kept_response.hpp"
 #include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/system/wording.hpp"
@@ -12,8 +13,10 @@ namespace famc {
 
 namespace {
 
-std::vector<FactorMatrices> factors_of(Query& query) {
-  std::vector<FactorMatrices> all = factor_matrices(query.model, query.data, query.posterior);
+std::vector<FactorMatrices> factors_of(Query& query, bool shows_sds = false) {
+  std::vector<FactorMatrices> all = factor_matrices(query.model, query.data, query.posterior, [&] {
+    return shows_sds ? response_of(query.result) : nullptr;
+  });
   if (all.empty()) throw UserError("this model has no factors", "export any of its variables by name");
   if (std::ranges::all_of(all,
                           [](const auto& one) { return std::ranges::count(one.table.active, true) == 0; }))
@@ -72,7 +75,7 @@ TopFeatures top(const Result& result, std::int64_t count, const Context& context
   const InContext in(context);
   Query query(result);
   TopFeatures found;
-  for (const FactorMatrices& factors : factors_of(query)) {
+  for (const FactorMatrices& factors : factors_of(query, true)) {
     const std::vector<Weights> weights = weights_of(query.model, query.data, query.posterior, factors);
     if (!weights[0].overall_shares.empty())
       notify(

@@ -12,17 +12,12 @@ namespace {
 /// A quadratic says little of a log or a logit this far off, so no move goes further.
 constexpr double longest_log_move = 2;
 
-/// The root of the inverse of a part's Fisher information.
-Node unit_of(const Plan& plan, std::size_t variable, Part part) {
-  const GuideLeaves& guide = plan.guides[variable];
-  if (part == GateLogit) return pow(sigmoid(guide[GateLogit]) * sigmoid(-guide[GateLogit]), -0.5);
-  const Node open = part == Location ? plan.spread(variable) : plan.model.graph->constant(std::sqrt(0.5));
-  return guide[GateLogit] ? open * pow(sigmoid(guide[GateLogit]), -0.5) : open;
-}
+/// The units of point estimates follow each probe less than the last.
+constexpr int unit_probes = 8;
 
 }  // namespace
 
-Curvature::Curvature(Plan& plan, double kl_weight) {
+Curvature::Curvature(Plan& plan, double kl_weight, bool only_multiplies) {
   Graph& graph = *plan.model.graph;
   for (Node& setting : settings_) setting = plan.add_setting("krylov");
   const auto times = [&](int setting, Node vector) {
@@ -33,6 +28,7 @@ Curvature::Curvature(Plan& plan, double kl_weight) {
   for (std::size_t i = 0; i < plan.parameters.size(); ++i)
     remembered[plan.parameters[i]] = plan.remembered[i];
 
+  std::vector<Node> masks;
   std::vector<Node> units;
   std::vector<Node> gradients;
   std::map<Node, Node> directions;
@@ -40,7 +36,7 @@ Curvature::Curvature(Plan& plan, double kl_weight) {
     free_.push_back(plan.add_setting("free"));
     for (const Part part : parts_of(plan.model.variables[i])) {
       const Node leaf = plan.guides[i][part];
-      if (part != Location && plan.gradients.at(leaf)->has(Role::Noise)) continue;
+      if (part == Mixing || (part != Location && plan.gradients.at(leaf)->has(Role::Noise))) continue;
       auto& vectors = entries.emplace_back(i, part).vectors;
       for (Node& vector : vectors) vector = plan.add_scratch(leaf, "krylov");
       // An entry at the end of its range has a slope that it cannot follow.
@@ -48,21 +44,20 @@ Curvature::Curvature(Plan& plan, double kl_weight) {
       const Node is_inside = std::isinf(least)
                                  ? graph.constant(1)
                                  : less(graph.constant(least), leaf) * less(leaf, graph.constant(most));
-      units.push_back(free_[i] * plan.kept(i) * is_inside * unit_of(plan, i, part) /
-                      std::sqrt(kl_weight > 0 ? kl_weight : 1));
-      gradients.push_back(plan.gradients.at(leaf));
-      directions[leaf] = units.back() * (vectors[Residual] + times(0, vectors[Direction]));
+      masks.push_back(free_[i] * plan.kept(i) * is_inside);
+      const Node unit = plan.log_units.contains(i) ? plan.spread(i) : plan.guides.unit(i, part);
+      units.push_back(masks.back() * unit / std::sqrt(kl_weight > 0 ? kl_weight : 1));
+      gradients.push_back(plan.guides.unmixed(i, part, plan.gradients.at(leaf)));
+      directions[leaf] =
+          plan.guides.mixed(i, part, units.back() * (vectors[Residual] + times(0, vectors[Direction])));
     }
   }
-  const auto centred = [&](Node node) {
-    return node->op == Op::Leaf && node->has(Role::Noise) ? graph.constant(0) : node;
-  };
-  const std::vector<Node> changes = tangents(rewrite(gradients, centred), directions);
+  const std::vector<Node> changes = tangents(at_centres(gradients), directions);
 
   const std::size_t count = plan.model.variables.size();
-  std::array<std::vector<Node>, 4> totals{std::vector(count, graph.constant(0)),
-                                          std::vector(count, graph.constant(0)),
-                                          std::vector(2 * count, graph.constant(0))};
+  std::array<std::vector<Node>, 4> totals;
+  totals[Gradient] = totals[Multiply] = std::vector(count, graph.constant(0));
+  totals[Vectors] = std::vector(2 * count, graph.constant(0));
   for (std::size_t e = 0; e < entries.size(); ++e) {
     const auto& [i, part, vectors] = entries[e];
     const auto [residual, direction, product, solution] = vectors;
@@ -77,9 +72,10 @@ Curvature::Curvature(Plan& plan, double kl_weight) {
 
     const Node turned = residual + times(0, direction);
     Node bent = -units[e] * changes[e];
+    if (only_multiplies) bent = bent + (1 - masks[e]) * turned;
     // On a log scale, a wide guide reaches walls that its centre does not feel. They make the diagonal 1.
     if (gradients[e]->has(Role::Noise) && variable.support != Support::Real)
-      bent = bent + turned / (1 + pow(plan.spread(i), -2));
+      bent = bent + masks[e] * turned / (1 + pow(plan.spread(i), -2));
     lists[Multiply].insert(lists[Multiply].end(), {{direction, turned}, {product, bent}});
     add(totals[Multiply][i], turned * bent);
 
@@ -97,16 +93,17 @@ Curvature::Curvature(Plan& plan, double kl_weight) {
     add(totals[Vectors][i], pow(further, 2));
     add(totals[Vectors][count + i], pow(left, 2));
 
-    Node shift = times(0, substitute(units[e], remembered) * solution);
+    Node shift = times(0, substitute(plan.guides.mixed(i, part, units[e] * solution), remembered));
     if (part != Location || variable.support != Support::Real)
       shift = min(max(shift, -longest_log_move), longest_log_move);
     lists[Move].push_back({leaf, within_range(variable, part, remembered.at(leaf) + shift)});
   }
   first_list_ = plan.lists.size();
-  for (std::size_t list = 0; list < lists.size(); ++list) {
+  for (std::size_t list = 0; list < (only_multiplies ? std::size_t{Gradient} : lists.size()); ++list) {
     for (const Node total : totals[list])
       lists[list].push_back({sums_[list].emplace_back(graph.add_tensor({"sum"})), total});
-    plan.add({lists[list], list == Multiply || list == Vectors ? 20.0 : 4.0});
+    const double runs = only_multiplies && list == Multiply ? typical_steps : list < Gradient ? 20 : 4;
+    plan.add({only_multiplies && list == Vectors && plan.log_units.empty() ? Outputs() : lists[list], runs});
   }
 }
 
@@ -140,6 +137,17 @@ Curvature::Squares Curvature::advance(Objective& objective, const Advance& a) co
                            {a.keep_solution, a.along, a.keep_residual, a.against, a.signs, a.rescale});
   const auto middle = sums.begin() + std::ssize(free_);
   return {std::accumulate(middle, sums.end(), 0.0), {sums.begin(), middle}};
+}
+
+/// A row of the Hessian times random signs has about the row's length, which the units should make 1.
+int Curvature::measure_units(Objective& objective, std::int64_t draw, bool is_first) const {
+  advance(objective, {.keep_solution = 0, .keep_residual = 0, .signs = 1, .draw = draw});
+  const int first = is_first ? 1 : unit_probes;
+  int probe = first;
+  for (; probe <= unit_probes && std::isfinite(multiply(objective, 0)); ++probe)
+    advance(objective,
+            {.keep_residual = 0, .signs = 1, .rescale = 1 / std::sqrt(probe), .draw = draw + (2 * probe)});
+  return probe - first;
 }
 
 void Curvature::move(Objective& objective, double length) const { run(objective, Move, 0, {length}); }

@@ -11,7 +11,7 @@ namespace famc {
 ///
 /// Under draws, a location's gradient is precise after one pair of them and that of a scale or a gate is not,
 /// so those are left out. The Hessian is then taken at the guides' centres: at a draw from the tail of a wide
-/// guide it can have any sign.
+/// guide it can have any sign. The mixing of a joint guide is left out as well, and is part of the units.
 class Curvature {
  public:
   enum Vector : std::uint8_t { Residual, Direction, Product, Solution };
@@ -19,8 +19,8 @@ class Curvature {
   using Figures = std::vector<double>;
 
   Curvature() = default;
-  /// Adds its lists to the plan.
-  Curvature(Plan& plan, double kl_weight);
+  /// Adds its lists to the plan. With `only_multiplies`, there is no gradient and no move.
+  Curvature(Plan& plan, double kl_weight, bool only_multiplies = false);
 
   /// From now on, all vectors are zero outside these variables.
   void confine(Objective& objective, const std::vector<bool>& is_free) const;
@@ -47,6 +47,9 @@ class Curvature {
   };
   Squares advance(Objective& objective, const Advance& advance) const;
 
+  /// Sets the units of the point estimates, and returns how many products that took. `draw` is even.
+  int measure_units(Objective& objective, std::int64_t draw, bool is_first) const;
+
   /// Puts the parameters at those that were remembered, plus `length` times the solution.
   void move(Objective& objective, double length) const;
 
@@ -58,7 +61,7 @@ class Curvature {
   std::vector<Entry> entries;
 
  private:
-  enum List : std::uint8_t { Gradient, Multiply, Vectors, Move };
+  enum List : std::uint8_t { Multiply, Vectors, Gradient, Move };
   Figures run(Objective& objective, List list, std::int64_t draw,
               std::initializer_list<double> settings) const;
 

@@ -30,6 +30,11 @@ void drop_factor(const Model& model, const Switches& switches, std::int64_t k, P
   };
   for (const int variable : switches.own) {
     for (const Part part : {Location, LogScale}) fill(variable, part, 0);
+    if (model.variables[variable].joint != switches.factor) continue;
+    std::vector<float>& mixing = posterior[variable][Mixing];
+    const std::int64_t size = mixing.empty() ? 0 : model.graph->size(switches.factor);
+    for (std::int64_t other = 0; other < size; ++other)
+      mixing[(k * size) + other] = mixing[(other * size) + k] = other == k ? 1 : 0;
   }
   for (const auto& [variable, link] : switches.silencers) {
     fill(variable, Location, link == Link::Identity ? 0 : vanishing);

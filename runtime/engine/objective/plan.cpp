@@ -87,7 +87,8 @@ Node Plan::add_scratch(Node like, const char* name) {
 }
 
 Node Plan::spread(std::size_t variable) const {
-  return guides[variable][LogScale] ? exp(guides[variable][LogScale]) : 0.1 * exp(log_units.at(variable));
+  return guides[variable][LogScale] ? exp(guides[variable][LogScale])
+                                    : first_unit * exp(log_units.at(variable));
 }
 
 Node Plan::kept(std::size_t variable) const {

@@ -26,6 +26,9 @@ struct Meter {
 /// Missing ones included.
 double observed_entries(const Model& model);
 
+/// What stands in for the sd of a point estimate until its curvature has been measured.
+inline constexpr float first_unit = 0.1;
+
 struct Plan;
 
 struct Recipe {

@@ -9,7 +9,15 @@ namespace famc {
 namespace {
 
 /// The lists of outputs that come before those of the passes.
-enum Place : std::uint8_t { SharedExact, SharedSampled, RowsExact, RowsSampled, FirstPass };
+enum Place : std::uint8_t {
+  SharedExact,
+  SharedSampled,
+  SharedResponding,
+  RowsExact,
+  RowsSampled,
+  RowsResponding,
+  FirstPass
+};
 
 BlockModel make_block(const Excerpts& excerpts, const Model& model, const Dataset& data,
                       const std::vector<Request>& requests) {
@@ -33,25 +41,49 @@ std::vector<Request> for_block(const BlockModel& block, std::vector<Request> req
 BlockSummaries::BlockSummaries(Model& model, const Dataset& data, const Posterior& posterior,
                                const std::vector<Request>& requests)
     : posterior_(posterior),
+      requests_(requests.size()),
       excerpts_(model, data),
       block_(make_block(excerpts_, model, data, requests)),
       formulas_(block_.model, block_.data.leaves, for_block(block_, requests)) {}
 
 bool BlockSummaries::is_possible() const {
-  return std::ranges::none_of(reachable(kernel::values_of(formulas_.sampled)), [&](Node node) {
-    return sums_along(node, block_.samples) && node->has(Role::Noise);
+  return std::ranges::none_of(reachable(kernel::values_of(outputs())), [&](Node node) {
+    return sums_along(node, block_.samples) && (node->has(Role::Noise) || formulas_.follows_a_draw(node));
+  });
+}
+
+Outputs BlockSummaries::outputs() const {
+  Outputs all = formulas_.exact;
+  all.insert(all.end(), formulas_.sampled.begin(), formulas_.sampled.end());
+  all.insert(all.end(), formulas_.responding.begin(), formulas_.responding.end());
+  return all;
+}
+
+void BlockSummaries::respond(const Executable& program, const Outputs& outputs, const Window& window,
+                             const std::function<float*(Node)>& memory_of) {
+  const Graph& graph = *block_.model.graph;
+  const auto read = [&](Node leaf, std::int64_t draw, const Response::Entry& entry) {
+    if (!runner_.is_per_block(leaf->tensor)) return formulas_.response->read(draw, entry);
+    const std::vector<Axis>& axes = tensor_of(leaf).axes;
+    const Axes later(std::vector(std::ranges::find(axes, block_.samples) + 1, axes.end()));
+    return formulas_.response->read(draw, entry, window.filled(block_.partition.length),
+                                    block_.partition.rows, static_cast<std::int64_t>(graph.volume(later)));
+  };
+  formulas_.respond(runner_, program, outputs, read, [&](Node leaf, const std::vector<float>& entries) {
+    runner_.is_per_block(leaf->tensor) ? lay_out(graph, leaf->tensor, entries, memory_of(leaf))
+                                       : runner_.upload(leaf, entries);
   });
 }
 
 BlockSummaries::Summaries BlockSummaries::run(const Sink& sink) {
   Graph& graph = *block_.model.graph;
-  Outputs all = formulas_.exact;
-  all.insert(all.end(), formulas_.sampled.begin(), formulas_.sampled.end());
+  Outputs all = outputs();
   const std::vector<Pass> passes = extract_totals(graph, all, block_.samples);
   std::vector<Outputs> lists(FirstPass);
   for (std::size_t i = 0; i < all.size(); ++i) {
     const Place exact = all[i].target->axes.has(block_.samples) ? RowsExact : SharedExact;
-    lists[exact + (i < formulas_.exact.size() ? 0 : 1)].push_back(all[i]);
+    const std::size_t sampled = formulas_.exact.size();
+    lists[exact + (i < sampled ? 0 : i < sampled + formulas_.sampled.size() ? 1 : 2)].push_back(all[i]);
   }
   for (const Pass& pass : passes) lists.push_back(pass.each_block);
   std::vector<kernel::Program> programs;
@@ -70,21 +102,26 @@ BlockSummaries::Summaries BlockSummaries::run(const Sink& sink) {
     });
     runner_.deliver(passes[i].totals, 1);
   }
-  const BlockRunner::Buffers buffers =
-      runner_.per_block(programs[RowsSampled], runner_.per_block(programs[RowsExact]));
+  BlockRunner::Buffers buffers;
+  for (const Place place : {RowsExact, RowsSampled, RowsResponding})
+    buffers = runner_.per_block(programs[place], buffers);
   const Partition& partition = block_.partition;
   sweep(buffers, [&](const Window& window, const std::vector<Block>& memory) {
     runner_.run(executables[RowsExact]);
     formulas_.average(runner_, executables[RowsSampled], lists[RowsSampled],
                       static_cast<double>(partition.rows) / static_cast<double>(partition.length));
-    Summaries found = results(true, [&](Node leaf) {
-      const auto place = std::ranges::find(buffers, leaf->tensor, &kernel::Buffer::tensor) - buffers.begin();
-      return row_major(graph, leaf->tensor, memory[place].as<float>());
-    });
+    const auto memory_of = [&](Node leaf) {
+      return memory[std::ranges::find(buffers, leaf->tensor, &kernel::Buffer::tensor) - buffers.begin()]
+          .as<float>();
+    };
+    respond(executables[RowsResponding], lists[RowsResponding], window, memory_of);
+    Summaries found =
+        results(true, [&](Node leaf) { return row_major(graph, leaf->tensor, memory_of(leaf)); });
     sink(window, partition.length, found);
   });
   runner_.run(executables[SharedExact]);
   formulas_.average(runner_, executables[SharedSampled], lists[SharedSampled]);
+  respond(executables[SharedResponding], lists[SharedResponding], {}, {});
   return results(false, [&](Node leaf) { return runner_.download(leaf); });
 }
 
@@ -106,17 +143,17 @@ void BlockSummaries::sweep(const BlockRunner::Buffers& buffers,
 
 BlockSummaries::Summaries BlockSummaries::results(
     bool along_samples, const std::function<std::vector<float>(Node)>& entries_of) const {
-  Summaries found(formulas_.results.size());
+  Summaries found(requests_);
   for (std::size_t i = 0; i < found.size(); ++i) {
-    const Node leaf = formulas_.results[i];
-    if (leaf->axes.has(block_.samples) == along_samples) found[i] = formulas_.finish(i, entries_of(leaf));
+    if (formulas_.axes_of(i).has(block_.samples) == along_samples) found[i] = formulas_.finish(i, entries_of);
   }
   return found;
 }
 
 double result_bytes(const Model& model, const std::vector<Request>& requests) {
   double entries = 0;
-  for (const Request& request : requests) entries += model.graph->volume(Axes(request.axes));
+  for (const Request& request : requests)
+    entries += model.graph->volume(Axes(request.axes)) * (request.response ? 2 : 1);
   return entries * sizeof(float);
 }
 

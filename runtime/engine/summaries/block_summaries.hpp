@@ -25,11 +25,15 @@ class BlockSummaries {
   Summaries run(const Sink& sink);
 
  private:
+  Outputs outputs() const;
+  void respond(const Executable& program, const Outputs& outputs, const Window& window,
+               const std::function<float*(Node)>& memory_of);
   void sweep(const BlockRunner::Buffers& buffers,
              const std::function<void(const Window&, const std::vector<Block>&)>& work);
   Summaries results(bool along_samples, const std::function<std::vector<float>(Node)>& entries_of) const;
 
   const Posterior& posterior_;
+  std::size_t requests_;
   Excerpts excerpts_;
   BlockModel block_;
   SummaryFormulas formulas_;

@@ -39,16 +39,23 @@ Summaries summarise_at_once(Model& model, const Dataset& data, const Posterior& 
   const BoundData bound(model, data);
   const SummaryFormulas formulas(model, bound.leaves, requests);
   Device device(graph, bound.tensors);
-  const std::vector<Executable> programs =
-      load_with_setup(device, lower_with_setup(graph, {{formulas.exact}, {formulas.sampled, 10000}}));
+  const std::vector<Executable> programs = load_with_setup(
+      device,
+      lower_with_setup(graph, {{formulas.exact}, {formulas.sampled, 10000}, {formulas.responding, 50}}));
   for_each_part(formulas.guides, posterior, [&](Node leaf, const auto& entries) {
     if (!entries.empty()) device.upload(leaf, entries);
   });
   device.run(programs[0]);
   formulas.average(device, programs[1], formulas.sampled);
+  formulas.respond(
+      device, programs[2], formulas.responding,
+      [&](Node, std::int64_t draw, const Response::Entry& entry) {
+        return formulas.response->read(draw, entry);
+      },
+      [&](Node leaf, const std::vector<float>& entries) { device.upload(leaf, entries); });
   Summaries summaries;
   for (std::size_t i = 0; i < requests.size(); ++i)
-    summaries.push_back(formulas.finish(i, device.download(formulas.results[i])));
+    summaries.push_back(formulas.finish(i, [&](Node leaf) { return device.download(leaf); }));
   return summaries;
 }
 

@@ -12,10 +12,14 @@ namespace famc {
 
 enum class Statistic : std::uint8_t { Mean, Sd };
 
+struct Response;
+
 struct Request {
   Node value;              ///< any expression of the model's data and latents
   std::vector<Axis> axes;  ///< the order of the result; it covers the value's axes
   Statistic statistic = Statistic::Mean;
+  /// Without it, an sd is that under the guides alone. Requests that are made together have the same one.
+  std::shared_ptr<const Response> response = {};
 };
 
 /// Posterior summaries, row-major: in closed form where there is one, else by quadrature, else from

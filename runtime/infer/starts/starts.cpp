@@ -179,6 +179,9 @@ Posterior start_from_priors(Model& model, const Dataset& data) {
     request(start_location(variable), variable, posterior[index][Location]);
     if (variable.gate) request(start_gate_logit(variable), variable, posterior[index][GateLogit]);
     if (variable.guide != Guide::Point) posterior[index][LogScale].assign(size, std::log(start_scale));
+    const std::int64_t mixed = variable.joint == no_axis ? 0 : model.graph->size(variable.joint);
+    posterior[index][Mixing].resize(mixed * mixed);
+    for (std::int64_t k = 0; k < mixed; ++k) posterior[index][Mixing][k * (mixed + 1)] = 1;
   }
   answer_requests();
   return posterior;

@@ -7,13 +7,14 @@
 namespace famc {
 namespace {
 
-NamedSide name_side(const Model& model, const Dataset& data, const Side& side, Axis factor) {
+NamedSide name_side(const Model& model, const Dataset& data, const Side& side, Axis factor,
+                    const std::shared_ptr<const Response>& response) {
   const auto named = std::ranges::find(model.quantities, side.value, &Quantity::value);
   return {.name = named == model.quantities.end() ? "" : named->name,
           .axis = side.axis,
           .labels = data.labels[model.graph->original(side.axis)],
           .mean = {side.value, {side.axis, factor}, Statistic::Mean},
-          .sd = {side.value, {side.axis, factor}, Statistic::Sd}};
+          .sd = {side.value, {side.axis, factor}, Statistic::Sd, response}};
 }
 
 /// `drugs.y` is known to its user as `drugs`, unless that instance observes something else too.
@@ -28,19 +29,22 @@ std::string view_name(const Model& model, const std::string& name) {
 
 }  // namespace
 
-std::vector<FactorMatrices> factor_matrices(Model& model, const Dataset& data, const Posterior& posterior) {
+std::vector<FactorMatrices> factor_matrices(
+    Model& model, const Dataset& data, const Posterior& posterior,
+    const std::function<std::shared_ptr<const Response>()>& response) {
   std::vector<FactorMatrices> all;
   std::vector<Request> requests;
   for (const MeasuredFactors& measured : measure_factors(model, data, posterior)) {
     const FactorSet& set = measured.set;
+    const std::shared_ptr<const Response> correction = response ? response() : nullptr;
     all.push_back({.set = set,
                    .table = measured.table,
-                   .scores = name_side(model, data, set.scores, set.factor),
+                   .scores = name_side(model, data, set.scores, set.factor, correction),
                    .notices = notices_for(model, measured),
                    .measured_samples = measured.measured_samples});
     for (const FactorView& view : set.views) {
       const Observation& observation = model.observations[view.observation];
-      const NamedSide loadings = name_side(model, data, view.loadings, set.factor);
+      const NamedSide loadings = name_side(model, data, view.loadings, set.factor, correction);
       all.back().views.push_back({view_name(model, observation.name), observation.support, loadings});
       requests.insert(requests.end(), {loadings.mean, loadings.sd});
     }

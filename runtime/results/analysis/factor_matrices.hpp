@@ -39,8 +39,11 @@ struct FactorMatrices {
   std::int64_t measured_samples = 0;  ///< set if the table is of a random part of the samples
 };
 
-/// The result refers to `data`. It is empty for a model with no factor product.
-std::vector<FactorMatrices> factor_matrices(Model& model, const Dataset& data, const Posterior& posterior);
+/// The result refers to `data`. It is empty for a model with no factor product. Sds that are shown need the
+/// `response`.
+std::vector<FactorMatrices> factor_matrices(
+    Model& model, const Dataset& data, const Posterior& posterior,
+    const std::function<std::shared_ptr<const Response>()>& response = {});
 
 /// Some rows, which increase, of summaries that have the same two axes.
 std::vector<std::vector<float>> summarise_rows(Model& model, const Dataset& data, const Posterior& posterior,

@@ -89,6 +89,9 @@ void fix_signs(Model& model, MeasuredFactors& measured, Posterior& posterior) {
         for (std::int64_t i = 0; i < step; ++i) location[first + (k * step) + i] *= signs[k];
       }
     }
+    std::vector<float>& mixing = posterior[index][Mixing];
+    for (std::int64_t i = 0; variable.joint == measured.set.factor && i < std::ssize(mixing); ++i)
+      mixing[i] *= signs[i / factors] * signs[i % factors];
   }
   for (std::int64_t k = 0; k < factors; ++k) {
     for (std::int64_t other = 0; other < factors; ++other)

@@ -7,6 +7,7 @@
 #include "runtime/results/analysis/associations.hpp"
 #include "runtime/results/analysis/enrichment.hpp"
 #include "runtime/results/report/gather.hpp"
+#include "runtime/results/store/kept_response.hpp"
 
 namespace famc::page {
 namespace {
@@ -163,7 +164,9 @@ Json describe_factors(Query& saved, const FactorMatrices& matrices, std::vector<
   const auto trend = std::ranges::find(model.quantities, scores.name + ".trend", &Quantity::name);
   const std::vector<Axis>& axes = scores.mean.axes;
   const bool has_trend = trend != model.quantities.end() && Axes(trend->axes) == Axes(axes);
-  if (has_trend) requests.insert(requests.end(), {{trend->value, axes}, {trend->value, axes, Statistic::Sd}});
+  if (has_trend)
+    requests.insert(requests.end(),
+                    {{trend->value, axes}, {trend->value, axes, Statistic::Sd, scores.sd.response}});
   const std::size_t width = table.factors.size();
   const std::vector<std::vector<float>> moments =
       summarise_rows(model, saved.data, saved.posterior, requests, samples);
@@ -212,7 +215,8 @@ Json describe_factors(Query& saved, const FactorMatrices& matrices, std::vector<
 
 Json describe_sets(Query& saved, const ReportOptions& options, std::vector<std::string>& notes) {
   const auto sets = options.sets.empty() ? std::nullopt : std::optional(read_sets(options.sets));
-  const auto all = factor_matrices(saved.model, saved.data, saved.posterior);
+  const auto all =
+      factor_matrices(saved.model, saved.data, saved.posterior, [&] { return response_of(saved.result); });
   if (all.empty() && (sets || !options.annotate.empty()))
     throw UserError("this fit has no factors to annotate");
   return collect(all_places(all.size()), [&](std::size_t index) {

@@ -8,6 +8,7 @@
 #include "compiler/error.hpp"
 #include "runtime/results/analysis/network_model.hpp"
 #include "runtime/results/report/gather.hpp"
+#include "runtime/results/store/kept_response.hpp"
 #include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/context.hpp"
 #include "runtime/system/version.hpp"
@@ -32,9 +33,10 @@ Json describe_variables(Query& saved) {
       small.push_back(&variable);
   }
   std::vector<Request> requests;
+  const std::shared_ptr<const Response> response = small.empty() ? nullptr : response_of(saved.result);
   for (const Variable* variable : small) {
     requests.push_back({variable->value, variable->axes});
-    requests.push_back({variable->value, variable->axes, Statistic::Sd});
+    requests.push_back({variable->value, variable->axes, Statistic::Sd, response});
   }
   Json list = Json::array();
   if (small.empty()) return list;
@@ -47,7 +49,7 @@ Json describe_variables(Query& saved) {
       list.push_back({{"name", variable.name},
                       {"label", label},
                       {"mean", rounded(moments[2 * index][at])},
-                      {"sd", variable.guide == Guide::Point ? NAN : rounded(moments[(2 * index) + 1][at])}});
+                      {"sd", rounded(moments[(2 * index) + 1][at])}});
     }
   }
   return list;

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "compiler/model/guide_parts.hpp"
 #include "runtime/data/streams/streams.hpp"
 #include "runtime/results/store/layout.hpp"
 #include "runtime/system/keys.hpp"
@@ -30,7 +31,7 @@ std::uint64_t fingerprint(const Problem& problem, const FitOptions& options, std
   const auto add = [&](const auto& values) { key = mix_keys(key, hash_of(values)); };
   add(std::string(version()));
   for (const auto& [path, text] : problem.sources.files) add(text);
-  add(fmt::format("{} {}", problem.model.options, problem.choices.instances));
+  add(fmt::format("{} {} {}", problem.model.options, problem.choices.instances, joint_guides(problem.model)));
   for_each_option(options, [&](const char*, const auto& value) {
     if constexpr (requires { value.has_value(); }) {
       add(value ? fmt::to_string(*value) : std::string());

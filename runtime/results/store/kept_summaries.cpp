@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "runtime/results/analysis/network_model.hpp"
-#include "runtime/results/store/fingerprint.hpp"
 #include "runtime/results/store/folder.hpp"
+#include "runtime/results/store/kept_response.hpp"
 #include "runtime/results/store/layout.hpp"
 #include "runtime/system/atomic_file.hpp"
 #include "runtime/system/keys.hpp"
@@ -38,13 +38,8 @@ fs::path file_for(const Query& query, const Request& request) {
 
 /// Ties the values to the fit and to what was asked of it.
 std::uint64_t seal(const Query& query, const Request& request, const std::vector<float>& values) {
-  std::uint64_t key = mix_keys(hash_of(values), hash_of(request.axes));
-  key = mix_keys(key, hash_of(file_for(query, request).filename().string()));
-  for (std::size_t i = 0; i < query.posterior.size(); ++i) {
-    for (const Part part : parts_of(query.model.variables[i]))
-      key = mix_keys(key, hash_of(query.posterior[i][part]));
-  }
-  return fingerprint(query.result.problem, query.result.options, key);
+  const std::uint64_t key = mix_keys(hash_of(values), hash_of(request.axes));
+  return seal_of(query.result, mix_keys(key, hash_of(file_for(query, request).filename().string())));
 }
 
 std::size_t entries_of(const Query& query, const Request& request) {
@@ -95,12 +90,14 @@ void summarise_and_keep(Query& query, const std::vector<Request>& requests, cons
   const std::string task = name.empty() || requests.size() > 1
                                ? "computing posterior summaries"
                                : fmt::format("computing the {} of {}", word_for(request.statistic), name);
-  report_progress({task});
   const Stopwatch watch;
+  std::vector<Request> corrected = requests;
+  if (request.statistic == Statistic::Sd) corrected[0].response = response_of(query.result);
+  report_progress({task});
   const std::size_t whole = entries_of(query, request);
   std::size_t done = 0;
   summarise_by_rows(
-      query.model, query.data, query.posterior, requests, [&](std::int64_t first, auto& values) {
+      query.model, query.data, query.posterior, corrected, [&](std::int64_t first, auto& values) {
         done += values[0].size();
         if (requests.size() == 1 && values[0].size() == whole && watch.seconds() > seconds_worth_keeping)
           keep(query, request, values[0]);

@@ -81,6 +81,9 @@ void read_model(const Group& group, Problem& problem) {
   expect(problem.sources.files.contains(problem.sources.main), group);
   problem.choices.settings = read_pairs(group.getGroup("settings"));
   problem.choices.unbound = list<std::string>(group, "unbound");
+  std::map<std::string, std::string>& joint = problem.choices.joint.emplace();
+  if (group.exist("joint"))
+    std::ranges::move(read_pairs(group.getGroup("joint")), std::inserter(joint, joint.end()));
   const Group instances = group.getGroup("instances");
   for (const std::string& block : instances.listObjectNames()) {
     problem.choices.instances[block] = list<std::string>(instances, block);

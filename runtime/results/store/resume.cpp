@@ -87,6 +87,8 @@ void list_problem_changes(const Problem& before, const Problem& now, std::vector
   if (before.choices.instances != now.choices.instances || before.choices.unbound != now.choices.unbound) {
     obstacles.emplace_back("the names given to " + option("data") + ", or their order, have changed");
   }
+  if (joint_guides(before.model) != joint_guides(now.model))
+    obstacles.emplace_back("other latents have joint guides; see " + option("guide"));
   list_changes(before.model.options, now.model.options, obstacles);
   // The data of two different models cannot be compared.
   if (!obstacles.empty()) return;

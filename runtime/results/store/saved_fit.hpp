@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <mutex>
 #include <string>
 
 #include "runtime/data/problem.hpp"
@@ -14,12 +15,21 @@
 namespace famc {
 
 /// Raise it whenever an older famc would misread the file, and add a stored fit to the tests.
-inline constexpr int format_version = 1;
+inline constexpr int format_version = 2;
 
 /// The times that a Fit does not hold.
 struct Seconds {
   double analyse = 0;
   double write = 0;
+};
+
+struct Response;
+
+/// See `response_of`.
+struct KeptResponse {
+  std::mutex mutex;
+  std::uint64_t seal = 0;
+  std::shared_ptr<const Response> response;
 };
 
 struct Result {
@@ -34,6 +44,7 @@ struct Result {
   /// Of the model's options; see `resolve_options`.
   std::map<std::string, std::string> option_values = problem.model.options;
   std::filesystem::path file;  ///< where it is saved, if it is
+  std::shared_ptr<KeptResponse> response = std::make_shared<KeptResponse>();
 };
 
 /// Makes `fit` the result's, whose problem takes the sizes that its axes have grown to.

@@ -58,6 +58,7 @@ void write_model(const Group& group, const Result& result) {
   set(group, "main", problem.sources.main);
   put_pairs(group, "sources", problem.sources.files);
   put_pairs(group, "settings", problem.choices.settings);
+  put_pairs(group, "joint", joint_guides(problem.model));
   put_pairs(group, "options", result.option_values);
   if (!problem.choices.unbound.empty()) group.list("unbound", problem.choices.unbound);
   const Group instances = group.group("instances");

@@ -67,6 +67,10 @@ Node draw_everything(const Model& model, const Guides& guides, Node value) {
     const auto noise = [&] { return model.graph->add_tensor({"noise", Role::Noise, variable.axes}); };
     drawn[variable.base] =
         guides[i][LogScale] ? guides[i][Location] + exp(guides[i][LogScale]) * noise() : guides[i][Location];
+    if (guides[i][Mixing]) {
+      const Node parts = rename(drawn[variable.base] - guides[i][Location], variable.joint, variable.mixed);
+      drawn[variable.base] = guides[i][Location] + sum({variable.mixed}, guides[i][Mixing] * parts);
+    }
     if (variable.gate)
       drawn[variable.gate] = less(apply(Op::NormalCdf, {noise()}), sigmoid(guides[i][GateLogit]));
   }
@@ -127,6 +131,8 @@ TEST_CASE("only what has no closed form is drawn") {
   using Names = std::set<std::string>;
   CHECK(drawn_in_likelihood("Normal(b + sum(k, z * w), s)") == Names{});
   CHECK(drawn_in_likelihood("Normal(sum(k, z * v), sqrt(s))") == Names{});
+  CHECK(drawn_in_likelihood("Normal(sum(k, z * w), s)\nguide z = Joint(k)\nguide w = Joint(k)") == Names{});
+  CHECK(drawn_in_likelihood("Normal(sum(k, z * z * w), s)\nguide z = Joint(k)") == Names{"z"});
   CHECK(drawn_in_likelihood("Laplace(b, s)") == Names{});
   CHECK(drawn_in_likelihood("Poisson(s * exp(b))") == Names{});
   CHECK(drawn_in_likelihood("Normal(p * sum(k, z * w), s)") == Names{"p"});

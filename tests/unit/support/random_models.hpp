@@ -117,6 +117,9 @@ inline RandomModel random_model(unsigned seed, const Shape& shape) {
   std::mt19937 random(seed);
   std::string kind;
   RandomModel made{.text = random_model_text(random, shape, kind)};
+  if (seed % 3 == 1) made.text += "guide z = Joint(k)\nguide shift = Joint(d)\n";
+  if (seed % 6 == 1 && made.text.find("w[d, k] ~ Normal") != std::string::npos)
+    made.text += "guide w = Joint(k)\n";
   made.model = model_from(made.text);
   made.data.arrays.resize(3);
   const std::vector<Input>& inputs = made.model.inputs;
@@ -145,6 +148,7 @@ inline std::vector<Node> randomise_guides(unsigned seed, RandomModel& made, cons
     fill(guides[i][Location], -0.5F, 0.4F);
     fill(guides[i][LogScale], -2.2F, -1.4F);
     fill(guides[i][GateLogit], -2, 2);
+    fill(guides[i][Mixing], -1, 1.5F);
   }
   return leaves;
 }

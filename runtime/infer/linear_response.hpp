@@ -1,0 +1,14 @@
+#pragma once
+// A guide that holds latents independent understates their spread. The inverse of the objective's curvature
+// in all the guides' parameters gives the covariance of their means, exactly so for a Gaussian posterior.
+
+#include "runtime/engine/summaries/response.hpp"
+#include "runtime/infer/fit.hpp"
+
+namespace famc {
+
+/// With `is_placed`, the variables that all samples share were held, and keep their guides' spread.
+Response linear_response(Model& model, const Dataset& data, FitOptions options, const Fit& fit,
+                         bool is_placed);
+
+}  // namespace famc
