@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import answers
+import intervals
 import steps
 from driver import FamcError
 from trial import Result, SkipError, Trial
@@ -39,6 +40,11 @@ PARTS: dict[str, Callable[[Trial], Result]] = {
     },
     **{f"imputation/{h:.0%}": partial(answers.imputation, h, most) for h, most in IMPUTATION_TARGETS.items()},
     **{f"answer/{features}": partial(answers.against_mofapy2, features, 4) for features in (1000, 10000)},
+    **{
+        f"intervals/{name}": partial(intervals.against_mcmc, name)
+        for name in (*intervals.POSTERIORDB, "hierarchical", "logistic", "counts")
+    },
+    **{f"coverage/{name}": partial(intervals.coverage, name) for name in ("cellij", "mofa_plus", "glm_pca")},
     "mofaflex/1000": partial(answers.against_mofaflex, 1000, 50),
     **{
         f"speed/{name}": partial(

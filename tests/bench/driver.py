@@ -70,8 +70,8 @@ class Fit:
         self.converged: bool = self.summary["status"] == "converged"
         self.step: float = self.summary["seconds"]["optimise"] / self.summary["steps"]
 
-    def table(self, command: str, name: str) -> pd.DataFrame:
-        return pd.read_csv(io.StringIO(run(command, self.out, name)), sep="\t", index_col=0)
+    def table(self, command: str, name: str, *options: str) -> pd.DataFrame:
+        return pd.read_csv(io.StringIO(run(command, self.out, name, *options)), sep="\t", index_col=0)
 
     def guides(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each latent's location and log scale."""
