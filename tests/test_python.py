@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -184,6 +185,16 @@ def test_whole_numbers_are_groups_or_quantities_as_the_model_says():
     assert by_position.mean("level").to_dict() == pytest.approx({"a": 1, "b": 5}, abs=0.01)
     with pytest.raises(fc.Error, match="have no labels"):
         fc.check(GROUP_MEANS, {"y": y, "group": group.to_numpy()})
+
+
+def test_columns_may_differ_in_type_and_rs_integer_na_is_missing():
+    model = "axis a, b\ndata y[a, b]\nlatent mean[b] ~ Normal(0, 100)\nobserve y ~ Normal(mean, 1)"
+    whole = np.array([2, -(2**31), 4, 3], np.int32)
+    frame = pd.DataFrame({"whole": whole, "truth": [True, False] * 2, "real": [1.5] * 4})
+    np.testing.assert_allclose(fc.fit(model, {"y": frame}).mean("mean"), [3, 0.5, 1.5], atol=0.02)
+    np.testing.assert_allclose(fc.fit(model, {"y": np.c_[whole, whole]}).mean("mean"), [3, 3], atol=0.02)
+    level = fc.fit(GROUP_MEANS, {"y": frame["whole"], "group": frame["truth"].astype(str)}).mean("level")
+    np.testing.assert_allclose(level, [3, 3], atol=0.02)
 
 
 def test_covariates_may_be_categories_and_parts_of_one_object_may_repeat_labels(study):
@@ -449,6 +460,16 @@ def test_h5py_still_writes_lzf_after_famc_has_read_it(tmp_path, study):
         fc.check("mofa", {"rna": tmp_path / name})
     with h5py.File(tmp_path / "third.h5", "w") as file:
         assert file.create_dataset("a", data=np.zeros(10**5), compression="lzf").id.get_storage_size() < 10**5
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_a_page_can_be_followed(page, study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (Path(__file__).resolve().parent.parent / page).read_text()
+    names = {"adata": study.rna, "frame": study.drugs}
+    for block in re.findall(r"^```python\n(.*?)^```$", text, re.DOTALL | re.MULTILINE):
+        exec(block, names)
+    assert abs(np.corrcoef(study.rna.obsm["X_famc"][:, 0], study.z[:, 0])[0, 1]) > 0.9
 
 
 def test_the_stub_is_that_of_the_module(tmp_path):

@@ -26,6 +26,18 @@ def holds_numbers(column: pd.Series) -> bool:
     return column.infer_objects().dtype.kind in "biuf"
 
 
+def with_missing(values: Any) -> Any:
+    """R's integer NA arrives as the least int32, which would pass for a measurement."""
+    least = np.iinfo(np.int32).min
+    if isinstance(values, pd.DataFrame):
+        return values.apply(with_missing) if any(kind == np.int32 for kind in values.dtypes) else values
+    if values.dtype != np.int32 or not (values == least).any():
+        return values
+    if isinstance(values, pd.Series):
+        return values.mask(values == least)
+    return np.where(values == least, np.nan, values)
+
+
 def _texts(column: pd.Series) -> list[str]:
     codes, values = pd.factorize(column)
     return np.array([*map(text_of, values), ""], dtype=object)[codes].tolist()
@@ -36,16 +48,17 @@ def _floats(values: Any) -> Any:
         is_plain = all(
             isinstance(kind, np.dtype) and kind.kind != "O" for kind in np.atleast_1d(values.dtypes)
         )
-        values = values.to_numpy() if is_plain else values.to_numpy(np.float32, na_value=np.nan)
+        values = values.to_numpy(np.float32) if is_plain else values.to_numpy(np.float32, na_value=np.nan)
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float32), np.nan)
-    values = np.asarray(values)
+    values = with_missing(np.asarray(values))
     if values.dtype.kind not in "biuf":
         raise TypeError(f"expected numbers, not an array of {values.dtype}")
     return np.require(values, np.float32, ["C", "A"])
 
 
 def from_series(column: pd.Series) -> _core.Array:
+    column = with_missing(column)
     rows, name = names(column.index), "value" if column.name is None else str(column.name)
     if not holds_numbers(column):
         array = _core.column(rows, name, _texts(column), None)
@@ -63,7 +76,7 @@ def from_frame(frame: pd.DataFrame) -> _core.Array:
         return from_series(frame.iloc[:, 0])
     others = [at for at, kind in enumerate(frame.dtypes) if kind.kind not in "biuf"]
     texts = [at for at in others if not holds_numbers(frame.iloc[:, at])]
-    numbers = frame.copy(deep=False)
+    numbers = with_missing(frame).copy(deep=False)
     for at in texts:
         numbers.isetitem(at, np.nan)
     array = _core.dense(_floats(numbers), [names(frame.index), names(frame.columns)])

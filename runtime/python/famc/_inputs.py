@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from famc import _core
-from famc._arrays import from_object, holds_numbers
+from famc._arrays import from_object, holds_numbers, with_missing
 from famc._options import pairs, text_of
 from famc._scverse import columns_of, file_behind, is_anndata, is_mudata, modalities, part_of
 
@@ -56,7 +56,7 @@ class Sources(AbstractContextManager["Sources"]):
             path = os.fspath(value)
         elif isinstance(value, pd.DataFrame):
             path = self._new_file(f"{name}.tsv")
-            value.to_csv(path, sep="\t", index=not _labels_itself(value), na_rep="NA")
+            with_missing(value).to_csv(path, sep="\t", index=not _labels_itself(value), na_rep="NA")
         elif isinstance(value, Mapping):
             path = self._new_file(f"{name}.gmt")
             sets = [
