@@ -8,7 +8,7 @@ namespace {
 
 /// In multiply-adds: what the host spends on each entry of a vector in one product, and on starting it.
 constexpr double entry_cost = 300;
-constexpr double least_cost = 1e6;
+constexpr double least_cost = 4e6;
 
 Eigen::ArrayXf array_of(const std::vector<float>& entries) {
   return Eigen::ArrayXf::Map(entries.data(), std::ssize(entries));

@@ -24,12 +24,13 @@ constexpr Index most_exact = 512;
 constexpr double least_exact_curvature = 1e-9;
 constexpr double least_curvature = 5e-7;
 /// The draws get as many products as the fit took steps, or as cost so many multiply-adds.
-constexpr double affordable_work = 1.5e10;
-constexpr double fewest_draws = 16;
+constexpr double affordable_work = 3e10;
+constexpr double fewest_draws = 12;
 constexpr double most_draws = 256;
-/// Each draw may have this share of the products, within the limits below.
+/// Each draw may have this share of the products, within the limits below. With fewer it misses the softest
+/// directions, which makes every draw too short; fewer draws only make the result noisier.
 constexpr double share_of_a_draw = 1.0 / 48;
-constexpr double fewest_products = 10;
+constexpr double fewest_products = 32;
 constexpr double most_products = 300;
 /// Random signs reach about 1 along every direction, so a shorter residual has left none unexplored.
 constexpr double settled_residual = 0.1;
