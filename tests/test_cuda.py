@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from gpu.cases import CASES, GRADIENTS, SHORT_FIT, arrays, differences
+from gpu.cases import CASES, GRADIENTS, SHORT_FIT, Case, arrays, differences, workloads
 
 ROOT = Path(__file__).resolve().parent.parent
 DRIVER, NVRTC = (str(ROOT / "build/emulator" / name) for name in ("libcuda.so.1", "libnvrtc.so.12"))
@@ -156,6 +156,20 @@ def test_auto_takes_the_gpu_only_for_a_large_fit_that_fits(famc, emulated, small
         assert "Running on the CPU, as the GPU cannot" in first_notice(famc, small, emulated(**obstacle))
     assert "Running" not in famc(*small, "--steps", 5, "--overwrite", env=emulated()).stderr
     assert summary(famc, "fit")["device"] == "cpu"
+
+
+def test_ranks_are_dealt_out_to_the_gpus(famc, emulated, small):
+    for rank, name in (("2", "the emulator"), ("3", "the second emulator")):
+        settings = emulated(free=1000) | {"OMPI_COMM_WORLD_LOCAL_RANK": rank}
+        assert f"and {name} has" in famc(*small, "--device", "cuda", env=settings, status=2).stderr
+
+
+def test_a_large_step_has_tasks_for_many_cores_and_for_a_gpu(famc):
+    large = Case("binary", lambda: workloads.binary(2000, 1900, 0)).arguments(famc.folder)
+    schedule = famc.table("explain", *large, "--emit", "schedule")
+    for target, least in (("cpu", 64), ("cuda", 264)):
+        kernels = schedule.loc[target]
+        assert kernels["cost"][kernels["tasks"] >= least].sum() > 0.9 * kernels["cost"].sum()
 
 
 def test_fit_resumes_on_the_other_device(famc, emulated, small):

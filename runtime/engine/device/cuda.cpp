@@ -41,7 +41,11 @@ class Context : public std::enable_shared_from_this<Context> {
  public:
   Context() {
     FAMC_DRIVER(cuInit, 0);
-    FAMC_DRIVER(cuDeviceGet, &device, 0);
+    int count = 0;
+    FAMC_DRIVER(cuDeviceGetCount, &count);
+    // The ranks on one machine are dealt out to its GPUs.
+    const char* rank = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    FAMC_DRIVER(cuDeviceGet, &device, rank == nullptr ? 0 : std::stoi(rank) % std::max(count, 1));
     // Making a context takes a large part of a second, so it is kept until the process ends.
     CUcontext context = nullptr;
     FAMC_DRIVER(cuDevicePrimaryCtxRetain, &context, device);

@@ -50,6 +50,7 @@ struct CUmod_st {
 
 namespace {
 
+constexpr int devices = 2;
 bool initialised = false;
 thread_local bool has_context = false;
 std::map<CUdeviceptr, std::size_t> allocations;
@@ -115,16 +116,22 @@ CUresult cuInit(unsigned flags) {
   return refusal(__func__, false);
 }
 
-CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+CUresult cuDeviceGetCount(int* count) {
   ENTER(false);
-  VALID(ordinal == 0);
-  *device = 0;
+  *count = devices;
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetName(char* name, int length, CUdevice) {
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   ENTER(false);
-  std::strncpy(name, "the emulator", length);
+  VALID(ordinal >= 0 && ordinal < devices);
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  ENTER(false);
+  std::strncpy(name, device == 0 ? "the emulator" : "the second emulator", length);
   return CUDA_SUCCESS;
 }
 
