@@ -207,6 +207,15 @@ def test_covariates_may_be_categories_and_parts_of_one_object_may_repeat_labels(
     np.testing.assert_allclose(found.predict("y"), obs["y"], atol=0.02)
 
 
+def test_the_guide_is_chosen_as_the_command_chooses_it(famc, study):
+    joint = fc.explain("mofa", study.data, set=FEW, guide="joint")
+    assert joint == famc("explain", "mofa", *study.write(famc.folder), "--guide", "joint").stdout
+    assert joint != fc.explain("mofa", study.data, set=FEW, guide="independent")
+    for function in (fc.fit, fc.check):
+        with pytest.raises(fc.Error, match='guide="both": the choices are'):
+            function("mofa", study.data, guide="both")
+
+
 def test_results_have_a_type_for_each_number_of_axes():
     model = """
     axis a, b, c
@@ -308,18 +317,8 @@ def test_a_network_is_the_commands(famc, study):
     )
     edges.to_csv(famc.folder / "prior.csv", index=False)
     study.write(famc.folder)
-    famc(
-        "network",
-        "grn",
-        "--data",
-        "expression=rna.h5ad",
-        "--data",
-        "network=prior.csv",
-        "--steps",
-        60,
-        "--out",
-        "theirs",
-    )
+    data = ["--data", "expression=rna.h5ad", "--data", "network=prior.csv"]
+    famc("network", "grn", *data, "--steps", 60, "--out", "theirs")
     found = fc.network("grn", {"expression": study.rna, "network": edges}, steps=60)
     np.testing.assert_allclose(
         found.scores, pd.read_csv(famc.folder / "theirs/scores.tsv", sep="\t", index_col=0), rtol=1e-3
@@ -337,20 +336,8 @@ def test_a_network_is_the_commands(famc, study):
 
 
 def test_a_simulation_is_the_commands_and_can_be_checked(famc, capsys):
-    famc(
-        "simulate",
-        "mofa",
-        "--size",
-        "sample=20",
-        "--size",
-        "rna.feature=9",
-        "--set",
-        "factor=3",
-        "--seed",
-        2,
-        "--out",
-        "sim",
-    )
+    sizes = ["--size", "sample=20", "--size", "rna.feature=9"]
+    famc("simulate", "mofa", *sizes, "--set", "factor=3", "--seed", 2, "--out", "sim")
     drawn = fc.simulate("mofa", size={"sample": 20, "rna.feature": 9}, set={"factor": 3.0}, seed=2)
     assert_same_bits(drawn.data["rna.y"], pd.read_csv(famc.folder / "sim/rna.y.tsv", sep="\t", index_col=0))
     assert_same_bits(drawn.truth["z"], pd.read_csv(famc.folder / "sim/truth/z.tsv", sep="\t", index_col=0))

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "runtime/results/export/margins.hpp"
+#include "runtime/results/store/kept_response.hpp"
 #include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/system/wording.hpp"
@@ -12,8 +13,10 @@
 namespace famc {
 namespace {
 
-FactorMatrices first_factors(Query& query) {
-  std::vector<FactorMatrices> all = factor_matrices(query.model, query.data, query.posterior);
+FactorMatrices first_factors(Query& query, bool shows_sds) {
+  std::vector<FactorMatrices> all = factor_matrices(query.model, query.data, query.posterior, [&] {
+    return shows_sds ? response_of(query.result) : nullptr;
+  });
   if (all.empty()) throw UserError("this model has no factors", "ask for any of its variables by name");
   return std::move(all[0]);
 }
@@ -57,7 +60,7 @@ std::vector<std::int32_t> FittedSide::rows_for(const std::vector<std::string>& n
 std::vector<FittedSide> fitted_sides(const Result& result, const Context& context) {
   const InContext in(context);
   Query query(result);
-  const FactorMatrices factors = first_factors(query);
+  const FactorMatrices factors = first_factors(query, true);
   std::vector<FittedSide> sides;
   for (Margin& margin : gather_margins({query, factors})) {
     const ViewMatrices* view = sides.empty() ? nullptr : &factors.views[sides.size() - 1];
@@ -75,7 +78,7 @@ std::vector<FittedSide> fitted_sides(const Result& result, const Context& contex
 Labelled factor_values(const Result& result, const Context& context) {
   const InContext in(context);
   Query query(result);
-  const Request mean = first_factors(query).scores.mean;
+  const Request mean = first_factors(query, false).scores.mean;
   return label(result.problem, "factors", mean.axes, summarise_whole(query, mean, "factors"));
 }
 

@@ -8,17 +8,19 @@ from famc import _core
 from famc._calls import Runner
 from famc._frames import Labelled, labelled
 from famc._inputs import Data, Sources
-from famc._options import DataOptions, Path, Values, given, pairs, whole
+from famc._options import DataOptions, Path, ProblemOptions, Values, given, pairs, whole
 
 
-def program(model: Path, settings: Values | None, name: str | None = None) -> _core.Program:
+def program(
+    model: Path, settings: Values | None, guide: str | None = None, name: str | None = None
+) -> _core.Program:
     """A string with a line break in it is a model's own text."""
     if isinstance(model, str) and "\n" in model:
         result = _core.program_from_text(f"<{name or 'model'}>", model)
     else:
         result = _core.load_program(os.fspath(model))
     result.name = name or result.name
-    result.settings = pairs(settings)
+    result.settings = pairs(settings) + ([("guide", guide)] if guide else [])
     return result
 
 
@@ -70,19 +72,19 @@ class Check:
 
 
 def check(
-    model: Path, data: Data = None, *, set: Values | None = None, **options: Unpack[DataOptions]
+    model: Path, data: Data = None, *, set: Values | None = None, **options: Unpack[ProblemOptions]
 ) -> Check:
     """Checks a model and, with data, prints how each input is understood. The arguments are as in `fit`."""
-    chosen, checked = given(options, DataOptions), program(model, set)
+    chosen, checked = given(options, ProblemOptions), program(model, set, options.get("guide"))
     with Sources() as sources:
         inputs = sources.inputs(data, chosen)
         names, values, variables, memory = Runner(chosen)(lambda call: _core.check(checked, inputs, call))
     return Check(dict(names), values, dict(variables), memory)
 
 
-def explain(model: Path, data: Data, *, set: Values | None = None, **options: Unpack[DataOptions]) -> str:
+def explain(model: Path, data: Data, *, set: Values | None = None, **options: Unpack[ProblemOptions]) -> str:
     """Says how each term is computed, and what a step costs. The arguments are as in `fit`."""
-    chosen, explained = given(options, DataOptions), program(model, set)
+    chosen, explained = given(options, ProblemOptions), program(model, set, options.get("guide"))
     with Sources() as sources:
         inputs = sources.inputs(data, chosen)
         return Runner(chosen)(lambda call: _core.explain(explained, inputs, call))

@@ -27,7 +27,11 @@ class DataOptions(Resources, total=False):
     labels: Mapping[str, Any]
 
 
-class FitOptions(DataOptions, total=False):
+class ProblemOptions(DataOptions, total=False):
+    guide: Literal["auto", "independent", "joint"]
+
+
+class FitOptions(ProblemOptions, total=False):
     out: Path
     resume: bool
     overwrite: bool

@@ -47,6 +47,7 @@ def fit(model: Path, data: Data, *, set: Values | None = None, **options: Unpack
         labels: for an axis, a series of other names.
         transpose: for an input, whether its columns are its first axis.
         drop_incomplete: axes whose labels are left out if an input lacks them.
+        guide: whether latents that overlap get joint guides: "auto", "independent" or "joint".
         out: a folder for the fit and its checkpoints, with `resume`, `overwrite` and `checkpoint_every`.
         seed: 0 by default.
         threads: by default the cores available. It changes no result.
@@ -61,7 +62,8 @@ def fit(model: Path, data: Data, *, set: Values | None = None, **options: Unpack
         RuntimeError: the fit diverged.
     """
     chosen = given(options, FitOptions)
-    run, fitted, arguments = Runner(chosen), program(model, set), (fit_options(chosen), output(chosen))
+    run, fitted = Runner(chosen), program(model, set, options.get("guide"))
+    arguments = fit_options(chosen), output(chosen)
     with Sources() as sources:
         inputs = sources.inputs(data, chosen)
         result = run(lambda call: _core.fit(fitted, inputs, *arguments, call), ends_early=True)
@@ -118,12 +120,14 @@ def compare(
 
     The rest is as in `fit`. With `out`, a comparison that was interrupted can be resumed.
     """
-    chosen = given(options, FitOptions)
+    chosen, guide = given(options, FitOptions), options.get("guide")
     if isinstance(models, Mapping):
-        programs = [program(model, set, name) for name, model in models.items()]
+        programs = [program(model, set, guide, name) for name, model in models.items()]
     else:
         listed = enumerate([models] if isinstance(models, str | os.PathLike) else models, 1)
-        programs = [program(model, set, f"model{at}" if "\n" in str(model) else None) for at, model in listed]
+        programs = [
+            program(model, set, guide, f"model{at}" if "\n" in str(model) else None) for at, model in listed
+        ]
     if not programs:
         raise _core.Error("give at least one model")
     how, folder = _core.CompareOptions(), output(chosen)
@@ -197,7 +201,7 @@ def network(
         how.gold = sources.file("gold", gold)
         inputs = sources.inputs(data, chosen)
         count = sum(name == "expression" for name, _ in inputs.bindings)
-        candidates = _candidates([program(model, set)], inputs, chosen, vary, random)
+        candidates = _candidates([program(model, set, options.get("guide"))], inputs, chosen, vary, random)
         tables, scores, results, files = run(
             lambda call: _core.network(candidates, inputs, how, folder, call)
         )
