@@ -103,6 +103,7 @@ struct Context {
   std::vector<const Call*> call_stack;  ///< the calls being expanded, outermost first
   Span statement;                       ///< the statement of the user's model that is being expanded
 
+  int kinds_asked = 0;
   int depth = 0;
   std::size_t work = 0;
   std::map<Node, int> node_depths;

@@ -206,6 +206,7 @@ Masked evaluate_number(Context& context, Scope& scope, const Expression& express
 const Value& value_of(Context& context, Symbol& symbol, Span use) {
   if (symbol.deferred != nullptr) {
     const Expression& expression = *std::exchange(symbol.deferred, nullptr);
+    const int kinds_asked = context.kinds_asked;
     symbol.evaluating = true;
     try {
       symbol.value = evaluate(context, *symbol.home, expression);
@@ -214,6 +215,11 @@ const Value& value_of(Context& context, Symbol& symbol, Span use) {
       throw;
     }
     symbol.evaluating = false;
+    // An option that the model chooses by the kind of its data is listed by what was chosen.
+    const auto* chosen = std::get_if<Function>(&*symbol.value);
+    const bool is_default = expression.span.file == symbol.declared.file;
+    if (chosen != nullptr && is_default && context.kinds_asked > kinds_asked && !symbol.path.empty())
+      context.model.options[symbol.path] = chosen->call->name;
   }
   if (symbol.evaluating)
     fail(context, use, fmt::format("'{}' is defined in terms of itself", symbol.declared.text()));

@@ -1,12 +1,14 @@
 #include "compiler/model/functions.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 
 #include "compiler/model/calls.hpp"
 #include "compiler/model/expressions.hpp"
+#include "compiler/model/kinds.hpp"
 
 namespace famc::language {
 namespace {
@@ -205,6 +207,29 @@ Value call_given(const Site& site) {
   return Masked{site.context.graph().constant(lacking ? 0 : 1), {}};
 }
 
+/// `holds_counts` and its like. The answer is listed among the options, which shows that it was asked for.
+Value call_holds(const Site& site) {
+  site.expect("data");
+  Context& context = site.context;
+  const auto input = std::ranges::find(context.model.inputs, site.number(0).node, &Input::values);
+  if (input == context.model.inputs.end() || input->label_axis != no_axis)
+    fail(context, site.call.operands[0].span, fmt::format("'{}' needs the name of numeric data", site.name));
+  const std::string name = kinds::setting_for(input->name);
+  std::string_view kind = kinds::continuous;
+  for (const Setting& setting : *context.settings) {
+    if (setting.name.text != name) continue;
+    kind = setting.value.span.text();
+    if (std::ranges::count(kinds::all, kind) == 0) {
+      fail(context, setting.value.span, "this is no kind of data",
+           fmt::format("the kinds are {}", fmt::join(kinds::all, ", ")));
+    }
+  }
+  context.settable.insert(name);
+  context.model.options[name] = kind;
+  ++context.kinds_asked;
+  return Masked{context.graph().constant(site.name.ends_with(kind) ? 1 : 0), {}};
+}
+
 Value call_position(const Site& site) {
   site.expect("axis");
   const Value axis = site.value(0);
@@ -263,6 +288,8 @@ const std::map<std::string, Handler>& handlers() {
                                           {"other_axis", call_other_axis},
                                           {"inverse_cholesky", call_inverse_cholesky}};
     all["posterior_mean"] = call_posterior_mean;
+    for (const std::string_view kind : {kinds::binary, kinds::counts, kinds::intensities})
+      all[fmt::format("holds_{}", kind)] = call_holds;
     for (const auto& entry : elementwise()) all[entry.first] = call_elementwise;
     return all;
   }();

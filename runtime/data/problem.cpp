@@ -3,13 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "compiler/model/guide_parts.hpp"
+#include "compiler/model/kinds.hpp"
 #include "compiler/structure/joint.hpp"
 #include "runtime/data/binding/bind.hpp"
 #include "runtime/data/binding/bound.hpp"
+#include "runtime/data/binding/kinds.hpp"
 #include "runtime/data/binding/names.hpp"
 #include "runtime/data/labels/nouns.hpp"
 
@@ -43,6 +47,24 @@ Guiding take_guiding(Settings& settings) {
   return guiding;
 }
 
+/// Whether data that were bound to the one model would be bound just so to the other.
+bool binds_alike(const Model& one, const Model& other) {
+  const auto axes = [](const Model& model) { return std::views::take(model.graph->axes, model.axis_count); };
+  // Values of a kind lie inside the support of that name, and need no second check.
+  const auto needs_no_check = [&](const Input& input) {
+    const auto kind = other.options.find(kinds::setting_for(input.name));
+    return kind != other.options.end() &&
+           ((input.support == Support::Count && kind->second == kinds::counts) ||
+            (input.support == Support::Binary && kind->second == kinds::binary));
+  };
+  return std::ranges::equal(axes(one), axes(other), {}, &AxisInfo::name, &AxisInfo::name) &&
+         std::ranges::equal(one.inputs, other.inputs, [&](const Input& before, const Input& now) {
+           return before.used == now.used && !before.seen == !now.seen &&
+                  zero_is_missing(one, before) == zero_is_missing(other, now) &&
+                  (before.support == now.support || needs_no_check(now));
+         });
+}
+
 }  // namespace
 
 Inputs& Inputs::add(const std::string& name, const std::string& source) {
@@ -72,6 +94,24 @@ Problem load_problem(Sources sources, Settings settings, const Inputs& options, 
                                 option("data", "NAME=PATH")));
   }
   bind_data(problem, names.bindings, options, cache);
+
+  // So far the model has taken for continuous all the values whose kind it asked for.
+  const std::vector<JudgedKind> judged = judge_kinds(problem);
+  for (const JudgedKind& one : judged) {
+    if (one.kind != kinds::continuous)
+      problem.choices.settings.emplace_back(kinds::setting_for(one.input), one.kind);
+  }
+  if (std::ranges::count(judged, kinds::continuous, &JudgedKind::kind) < std::ssize(judged)) {
+    const Model first = std::exchange(problem.model, elaborate(problem.sources, problem.choices));
+    if (binds_alike(first, problem.model)) {
+      set_axis_sizes(problem.model, problem.data);
+    } else {
+      problem.data = {};
+      problem.inputs.clear();
+      bind_data(problem, names.bindings, options, cache);
+    }
+  }
+  note_kinds(judged, problem);
   set_joint_guides(problem.model, problem.choices.joint.emplace(choose_joint_guides(problem.model, guiding)));
   return problem;
 }

@@ -76,6 +76,7 @@ def described(
     return {name: table for name, table in tables.items() if name}
 
 
+AS_GAUSSIAN = "rna.y.kind=continuous"
 CASES = {
     "one_sample": Case("ard", lambda: workloads.real(1, 33, 0), ("factor=1",)),
     "one_tile": Case("horseshoe", lambda: workloads.real(31, 33, 0), ("factor=31",)),
@@ -95,13 +96,18 @@ CASES = {
     "pmf_grn": Case("pmf_grn", lambda: network("expression")),
     "grn": Case("grn", lambda: network("expression")),
     "fishfactor": Case("fishfactor", lambda: described("counts", "position", "owner"), ("inducing=9",), True),
-    "fsclvm": Case("fsclvm", lambda: described("expression", "covariates", sets="sets")),
+    "fsclvm": Case(
+        "fsclvm", lambda: described("expression", "covariates", sets="sets"), ("expression.kind=continuous",)
+    ),
     "glm_pca": Case("glm_pca", lambda: described("counts", "covariates")),
     "mefisto": Case(
-        "mefisto", lambda: described("rna", "covariates", "group"), ("factor=2", "inducing=9"), True
+        "mefisto",
+        lambda: described("rna", "covariates", "group"),
+        ("factor=2", "inducing=9", AS_GAUSSIAN),
+        True,
     ),
-    "mofa_plus": Case("mofa_plus", lambda: described("rna", "covariates", "group")),
-    "muvi": Case("muvi", lambda: described("rna", sets="rna.sets")),
+    "mofa_plus": Case("mofa_plus", lambda: described("rna", "covariates", "group"), (AS_GAUSSIAN,)),
+    "muvi": Case("muvi", lambda: described("rna", sets="rna.sets"), (AS_GAUSSIAN,)),
     "nsf": Case("nsf", lambda: described("counts", "position"), ("factor=2", "inducing=36"), True),
     "ojsnmf": Case("ojsnmf", lambda: described("rna")),
     "zifa": Case("zifa", lambda: described("expression")),

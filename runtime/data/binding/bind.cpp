@@ -12,6 +12,7 @@
 #include "runtime/data/allocate.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/entries.hpp"
+#include "runtime/data/binding/kinds.hpp"
 #include "runtime/data/binding/select.hpp"
 #include "runtime/data/formats/stored_matrix.hpp"
 #include "runtime/data/read.hpp"
@@ -75,7 +76,7 @@ bool holds_covariates(const Input& input, const Model& model) {
 BoundInput read_input(const Input& input, const Binding* binding, const Model& model, const Inputs& options,
                       ReadCache* cache, const std::vector<LabelList>& known = {}) {
   const Graph& graph = *model.graph;
-  BoundInput bound{.input = &input, .name = input.name};
+  BoundInput bound{.input = &input, .name = input.name, .zero_is_missing = zero_is_missing(model, input)};
   for (const Axis axis : input.axes) bound.axes.push_back(graph.original(axis));
   if (bound.is_label_column()) bound.axes.push_back(graph.original(input.label_axis));
   if (binding == nullptr) {
@@ -296,7 +297,7 @@ void bind_data(Problem& problem, const std::vector<Binding>& bindings, const Inp
       array = stream(bound, labels);
     } else {
       const MemoryWatch watch(bound.title(), "it is held twice while it is aligned with the other inputs");
-      check_entries(bound);
+      screen_entries(bound);
       array = arrange(bound, labels);
     }
     share(array);

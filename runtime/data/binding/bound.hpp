@@ -46,6 +46,8 @@ struct BoundInput {
   std::vector<Axis> axes;      ///< as declared, then the label axis; a copy stands for its original
   std::vector<Places> places;  ///< for each of `axes`, once aligned
   std::vector<std::vector<std::size_t>> aside;  ///< for each of `axes`, the positions that hold no data
+  bool zero_is_missing = false;
+  bool exceeds_logs = false;  ///< some count is too large to be a log, in this run of rows or an earlier one
 
   bool is_observed() const { return static_cast<bool>(input->seen); }
   bool is_label_column() const { return input->label_axis != no_axis; }
@@ -103,8 +105,9 @@ void settle_levels(std::vector<BoundInput>& inputs, AxisLabels& labels, const Ax
 /// A label column's position on its label axis for each position on its row axis; -1 where it has none.
 std::vector<std::int32_t> arrange_codes(const BoundInput& bound, const AxisLabels& labels);
 
-/// Refuses an entry that is infinite, or that the input's likelihood cannot have produced.
-void check_entries(const BoundInput& bound);
+/// Marks the zeros that are missing. Then refuses an entry that is infinite, or that the input's likelihood
+/// cannot have produced.
+void screen_entries(BoundInput& bound);
 
 /// Moves the entries to their places. The array's storage is used up.
 Array arrange(BoundInput& bound, const AxisLabels& labels);
@@ -120,7 +123,7 @@ void drop_whole_axes(Missing& missing);
 void for_each_own_part(const BoundInput& bound, std::int64_t size, std::int64_t extra_row_bytes,
                        const std::function<void(BoundInput& part, const Places& rows)>& visit);
 
-/// In place of `check_entries` and `arrange`, for a matrix that is `unread`. Each rank reads its own rows.
+/// In place of `screen_entries` and `arrange`, for a matrix that is `unread`. Each rank reads its own rows.
 Array stream(const BoundInput& bound, const AxisLabels& labels);
 
 }  // namespace famc

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "compiler/error.hpp"
 #include "runtime/system/wording.hpp"
@@ -43,10 +44,23 @@ void refuse_any(const BoundInput& bound, const char* need, Predicate is_wrong) {
   }
 }
 
-bool has_fraction(float value) {
-  // Adding 2^23 rounds to a whole number, and from there on every float is one. It is faster than floor.
-  constexpr float shift = 8388608;
-  return value < shift && (value + shift) - shift != value;
+/// A quantifier's estimates of counts have fractions. So do logs, but those are all small.
+void refuse_all_but_counts(BoundInput& bound) {
+  refuse_any(bound, "counts: 0, 1, 2, ...", [](float x) { return x < 0 || x > largest; });
+  const std::span<const float> values = stored_values(bound.array);
+  bound.exceeds_logs =
+      bound.exceeds_logs || std::ranges::any_of(values, [](float x) { return x > largest_log; });
+  if (bound.exceeds_logs) return;
+  refuse_any(bound,
+             "counts: 0, 1, 2, ...\n  fractions are fine in estimated counts, but values as small as these "
+             "look like logs",
+             has_fraction);
+}
+
+void mark_zeros_missing(LabelledArray& array) {
+  if (array.sparse)
+    array.dense = to_dense(*std::exchange(array.sparse, std::nullopt), array.dimensions[1].labels.size());
+  std::ranges::replace(array.dense.own(), 0.0F, not_available);
 }
 
 }  // namespace
@@ -63,8 +77,9 @@ std::string describe_position(const LabelledArray& array, std::span<const std::s
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-void check_entries(const BoundInput& bound) {
+void screen_entries(BoundInput& bound) {
   if (bound.source.empty() || bound.is_label_column()) return;
+  if (bound.zero_is_missing) mark_zeros_missing(bound.array);
   switch (bound.input->support) {
     case Support::Real:
     case Support::Mixed:
@@ -73,9 +88,7 @@ void check_entries(const BoundInput& bound) {
       return refuse_any(bound, "numbers above 0", [](float x) { return x <= 0 || x > largest; });
     case Support::Unit:
       return refuse_any(bound, "numbers above 0 and below 1", [](float x) { return x <= 0 || x >= 1; });
-    case Support::Count:
-      return refuse_any(bound, "counts: 0, 1, 2, ...",
-                        [](float x) { return x < 0 || x > largest || has_fraction(x); });
+    case Support::Count: return refuse_all_but_counts(bound);
     case Support::Binary:
       return refuse_any(bound, "0 or 1", [](float x) { return x != 0 && x != 1 && !std::isnan(x); });
   }

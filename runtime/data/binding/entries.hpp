@@ -14,6 +14,15 @@ inline std::span<const float> stored_values(const LabelledArray& array) {
   return array.sparse ? array.sparse->values : array.dense;
 }
 
+/// No logarithm of a measurement is larger.
+inline constexpr float largest_log = 40;
+
+inline constexpr auto has_fraction = [](float value) {
+  // Adding 2^23 rounds to a whole number, and from there on every float is one. It is faster than floor.
+  constexpr float shift = 8388608;
+  return value < shift && (value + shift) - shift != value;
+};
+
 template <class Predicate>
 std::int64_t count_values(std::span<const float> values, Predicate holds) {
   // In blocks of a fixed length, which compilers vectorise without being pressed.

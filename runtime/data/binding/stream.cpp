@@ -26,7 +26,11 @@ Slab own_rows(std::int64_t rows) {
 void for_each_part(const BoundInput& bound, Pass pass,
                    const std::function<void(std::int64_t first, BoundInput& part)>& visit) {
   const Dimension& rows = bound.array.dimensions[0];
-  BoundInput part{.input = bound.input, .name = bound.name, .source = bound.source, .axes = bound.axes};
+  BoundInput part{.input = bound.input,
+                  .name = bound.name,
+                  .source = bound.source,
+                  .axes = bound.axes,
+                  .zero_is_missing = bound.zero_is_missing};
   part.array.dimensions = {labelled_dimension(rows.item, {}), bound.array.dimensions[1]};
   part.places = {{}, bound.places[1]};
   ProgressMeter meter(bound.array.path);
@@ -223,10 +227,11 @@ Array stream(const BoundInput& bound, const AxisLabels& labels) {
       bound.array.unread->encoding == Encoding::Dense || bound.input->fallback.value_or(0) != 0;
   std::vector<bool> in_file(own.beyond - own.first);
   const std::int64_t extra_row_bytes =
-      turns_dense && columns != bound.array.unread->columns ? 4 * columns : 0;
+      (turns_dense && columns != bound.array.unread->columns ? 4 * columns : 0) +
+      (bound.zero_is_missing ? 4 * bound.array.unread->columns : 0);
   for_each_own_part(bound, rows, extra_row_bytes, [&](BoundInput& part, const Places& places) {
     for (const std::int32_t place : places) in_file[place - own.first] = true;
-    check_entries(part);
+    screen_entries(part);
     const Array entries = arrange_entries(part, {places.size(), width});
     scratch->add(entries, places);
     gaps.add(entries.missing, places);

@@ -8,6 +8,7 @@
 
 #include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/infer/decompose/rotation.hpp"
+#include "runtime/infer/decompose/units.hpp"
 #include "runtime/infer/starts/sides.hpp"
 #include "runtime/system/keys.hpp"
 
@@ -40,9 +41,10 @@ int groups_with_means(Model& model, const FactorView& view) {
   return std::ranges::find(rest, model.inputs[groups].values) != rest.end() ? groups : -1;
 }
 
-/// Gives the features a mean variance of 1, or each a variance near 1. Fills in the moments of `start`.
+/// Gives the features, in their `units`, a mean variance of 1, or each a variance near 1. Fills in the
+/// moments of `start`.
 WeightedView weigh(Model& model, const Dataset& data, bool each_feature, const Matrix& known,
-                   ViewStart& start) {
+                   const std::vector<float>& units, ViewStart& start) {
   const auto transform = std::make_shared<Transform>(
       transform_for(*start.observed, model.observations[start.view->observation].support));
   start.transformed = transform->kind != Transform::Kind::None;
@@ -63,11 +65,15 @@ WeightedView weigh(Model& model, const Dataset& data, bool each_feature, const M
     start.counts.push_back(std::max(count, 1.0));
     start.variances.push_back(std::max(square, 0.0) / start.counts.back());
   }
-  const double usual = std::accumulate(start.variances.begin(), start.variances.end(), 0.0) /
-                       static_cast<double>(start.observed->columns);
-  for (const double variance : start.variances) {
-    const double unit = each_feature ? (0.9 * variance) + (0.1 * usual) : usual;
-    weighted.weights.push_back(usual > 0 ? static_cast<float>(1 / std::sqrt(unit)) : 1);
+  double usual = 0;
+  for (std::size_t column = 0; column < units.size(); ++column) {
+    if (units[column] != 0) usual += start.variances[column] / std::pow(units[column], 2.0);
+  }
+  usual /= static_cast<double>(units.size());
+  for (std::size_t column = 0; column < units.size(); ++column) {
+    const double expected = usual * std::pow(units[column], 2.0);
+    const double unit = each_feature ? (0.9 * start.variances[column]) + (0.1 * expected) : expected;
+    weighted.weights.push_back(expected > 0 ? static_cast<float>(1 / std::sqrt(unit)) : 1);
   }
   return weighted;
 }
@@ -148,7 +154,9 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
       continue;
     }
     result.views.push_back({&view, std::make_shared<ObservedRuns>(model, data, view, set.scores.axis)});
-    weighted.push_back(weigh(model, data, attempt % 2 == 1 || known.columns > 0, known, result.views.back()));
+    const auto units = evaluate(model, data, {}, {{feature_units(model, set, view), {view.loadings.axis}}});
+    weighted.push_back(
+        weigh(model, data, attempt % 2 == 1 || known.columns > 0, known, units[0], result.views.back()));
     skipped = std::min(skipped, std::exchange(taken[view.observation], taken[view.observation] + factors));
   }
 

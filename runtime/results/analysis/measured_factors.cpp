@@ -8,6 +8,7 @@
 #include "compiler/error.hpp"
 #include "runtime/engine/blocks/block_model.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
+#include "runtime/infer/decompose/units.hpp"
 #include "runtime/results/analysis/variance.hpp"
 #include "runtime/system/context.hpp"
 
@@ -33,30 +34,34 @@ std::vector<FactorSet> measurable_sets(const Model& model) {
 
 namespace {
 
-/// For each set its scores; then for each of its views both sides, with the multiplier where it is known.
+/// For each set its scores; then for each of its views both sides, with the multiplier where it is known, and
+/// the features' units.
 std::vector<Matrix> posterior_sides(Model& model, const Dataset& data, const Posterior& posterior,
                                     const std::vector<FactorSet>& sets) {
   std::vector<Request> requests;
   std::vector<std::int64_t> places;
-  const auto request = [&](Node value, Axis axis, Axis factor) {
-    const auto same = std::ranges::find(requests, value, &Request::value);
+  const auto request = [&](Node value, const std::vector<Axis>& axes) {
+    const auto same = std::ranges::find_if(
+        requests, [&](const Request& one) { return one.value == value && one.axes == axes; });
     places.push_back(same - requests.begin());
-    if (same == requests.end()) requests.push_back({value, {axis, factor}});
+    if (same == requests.end()) requests.push_back({value, axes});
   };
   const Node one = model.graph->constant(1);
   for (const FactorSet& set : sets) {
-    request(set.scores.value, set.scores.axis, set.factor);
+    request(set.scores.value, {set.scores.axis, set.factor});
     for (const FactorView& view : set.views) {
       const Separated multiplier = multiplier_of(set, view).value_or(Separated{one, one});
-      request(multiplier.along_rows * set.scores.value, set.scores.axis, set.factor);
-      request(multiplier.along_columns * view.loadings.value, view.loadings.axis, set.factor);
+      request(multiplier.along_rows * set.scores.value, {set.scores.axis, set.factor});
+      request(multiplier.along_columns * view.loadings.value, {view.loadings.axis, set.factor});
+      request(feature_units(model, set, view), {view.loadings.axis});
     }
   }
   const auto means = summarise(model, data, posterior, requests);
   std::vector<Matrix> sides;
   for (const std::int64_t place : places) {
     const std::vector<Axis>& axes = requests[place].axes;
-    Matrix& side = sides.emplace_back(model.graph->size(axes[0]), model.graph->size(axes[1]));
+    Matrix& side =
+        sides.emplace_back(model.graph->size(axes[0]), axes.size() > 1 ? model.graph->size(axes[1]) : 1);
     for (std::int64_t row = 0; row < side.rows; ++row) {
       std::copy_n(means[place].data() + (row * side.columns), side.columns, side[row]);
     }
@@ -96,7 +101,7 @@ void mark_active(const SumsOfSquares& sums, std::vector<bool>& active) {
 
 ViewSummary measure_view(const Model& model, const Dataset& data, const FactorView& view,
                          const std::shared_ptr<const ObservedRuns>& observed, Matrix scores,
-                         const Matrix& loadings, MeasuredFactors& measured) {
+                         const Matrix& loadings, const Matrix& units, MeasuredFactors& measured) {
   const Observation& observation = model.observations[view.observation];
   const bool is_linear = multiplier_of(measured.set, view).has_value();
   ViewSummary summary{observation.name, !is_linear || observation.support == Support::Count, {}, {}, {}};
@@ -112,7 +117,7 @@ ViewSummary measure_view(const Model& model, const Dataset& data, const FactorVi
   for (auto& rows : observed->rows_by_group(model, data, groups)) {
     const Centred group(observed, transform, std::move(rows));
     const auto slope = summary.approximate ? std::optional(largest_slope(group, *transform)) : std::nullopt;
-    const SumsOfSquares sums = sums_of_squares(group, scores, loadings, slope);
+    const SumsOfSquares sums = sums_of_squares(group, scores, loadings, units, slope);
     if (groups >= 0) summary.per_group.push_back(sums.shares());
     mark_active(sums, measured.table.active);
     overall += sums;
@@ -183,9 +188,10 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
   for (const FactorView& view : set.views) {
     Matrix& scaled_scores = *side++;
     const Matrix& loadings = *side++;
+    const Matrix& units = *side++;
     const auto observed = std::make_shared<const ObservedRuns>(model, data, view, set.scores.axis);
     const ViewSummary summary =
-        measure_view(model, data, view, observed, std::move(scaled_scores), loadings, measured);
+        measure_view(model, data, view, observed, std::move(scaled_scores), loadings, units, measured);
     measured.table.views.push_back(summary);
     const bool has_size =
         !set.labelled && has_library_size(*observed, model.observations[view.observation].support);

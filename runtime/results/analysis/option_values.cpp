@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "compiler/model/kinds.hpp"
 #include "runtime/data/fields.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 
@@ -15,6 +18,7 @@ std::map<std::string, std::string> resolve_options(const Problem& problem) {
   for (const auto& [name, text] : values) {
     // Priors, likelihoods and kernels have capital letters.
     if (parse_number(text) || std::isupper(static_cast<unsigned char>(text[0])) != 0) continue;
+    if (name.ends_with(kinds::setting_for("")) && std::ranges::count(kinds::all, text) > 0) continue;
     const std::string probe = fmt::format("famc_option_{}", option_of.size());
     sources.files.at(sources.main) += fmt::format("\nlet {} = {}\n", probe, name);
     option_of[probe] = name;

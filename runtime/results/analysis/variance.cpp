@@ -95,7 +95,7 @@ bool SumsOfSquares::is_active(std::size_t factor) const {
 }
 
 SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const Matrix& loadings,
-                              std::optional<double> largest_slope) {
+                              const Matrix& units, std::optional<double> largest_slope) {
   const std::int64_t factors = scores.columns;
   const std::vector<double> zeros(factors);
   SumsOfSquares sums{
@@ -132,19 +132,20 @@ SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const 
     }
     square = std::max(square - (total * total * per_entry), 0.0);
     const double slope = slope_of(cross, square);
-    sums.data += group.squares[feature];
+    const double per_unit = units[feature][0] == 0 ? 0 : std::pow(units[feature][0], -2.0);
+    sums.data += per_unit * group.squares[feature];
     const double explained = slope * ((2 * cross) - (slope * square));
-    sums.explained += explained;
+    sums.explained += per_unit * explained;
     const double residual = std::max(group.squares[feature] - explained, 1e-6 * group.squares[feature]);
     const double precision = group.squares[feature] > 0 ? group.counts[feature] / residual : 0;
     for (std::int64_t k = 0; k < factors; ++k) {
       // Factors that partly cancel each overshoot when alone, unless each has a slope of its own.
       const double own = loading[k];
       const double alone = own * slope_of(own * with_data[feature][k], own * own * squares[k]);
-      sums.explained_by_factor[k] += alone * ((2 * with_data[feature][k]) - (alone * squares[k]));
+      sums.explained_by_factor[k] += per_unit * alone * ((2 * with_data[feature][k]) - (alone * squares[k]));
       const double weight = slope * own;
       const double predicted = weight * weight * squares[k];
-      sums.predicted_by_factor[k] += predicted;
+      sums.predicted_by_factor[k] += per_unit * predicted;
       sums.signal_by_factor[k] += precision * predicted;
       sums.squared_signal_by_factor[k] += precision * predicted * precision * predicted;
     }

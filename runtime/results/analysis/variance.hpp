@@ -30,9 +30,10 @@ struct SumsOfSquares {
 
 /// The prediction is `scores`, which has a row for each of the whole matrix, times the transposed `loadings`.
 /// With a `largest_slope`, each feature's prediction, by all the factors or by one, is first multiplied by
-/// its least-squares slope, from 0 to that. No share is then negative.
+/// its least-squares slope, from 0 to that. No share is then negative. Each feature is measured in its own
+/// entry of `units`, which has one column.
 SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const Matrix& loadings,
-                              std::optional<double> largest_slope);
+                              const Matrix& units, std::optional<double> largest_slope);
 
 /// Pearson's correlations between the columns, row-major; 0 for a constant column.
 std::vector<double> column_correlations(const Matrix& a);
