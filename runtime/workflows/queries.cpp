@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "compiler/batching/samples.hpp"
+#include "runtime/results/predict/absent.hpp"
 #include "runtime/results/predict/place.hpp"
+#include "runtime/results/store/kept_response.hpp"
 #include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/workflows/famc.hpp"
@@ -35,9 +37,11 @@ void blank(std::vector<float>& values, std::int64_t first, const std::vector<Axi
   }
 }
 
-/// With a `noise`, the summary is an sd, and the mean of that variance is added to its square.
+/// With a `noise`, the summary is an sd, and the mean of that variance is added to its square. A `wider`
+/// posterior also has the variables that were added to the query's model.
 Labelled answer(Query& query, const std::string& name, const Request& request, const RowSink& sink,
-                Node noise = {}, const std::vector<std::vector<std::uint8_t>>& unknown = {}) {
+                Node noise = {}, const std::vector<std::vector<std::uint8_t>>& unknown = {},
+                const std::optional<Posterior>& wider = {}) {
   const Axis samples = sample_axis(query.model);
   // Only a table with a row for each sample can be made a run of rows at a time.
   if (!sink || request.axes.empty() || request.axes[0] != samples || find_tie(query.model, samples) ||
@@ -46,7 +50,7 @@ Labelled answer(Query& query, const std::string& name, const Request& request, c
   std::vector<Request> requests{request};
   if (noise) requests.push_back({noise, request.axes});
   std::vector<float> whole;
-  summarise_and_keep(query, requests, [&](std::int64_t first, auto& values) {
+  const RowsSink take = [&](std::int64_t first, auto& values) {
     for (std::size_t i = 0; noise && i < values[0].size(); ++i)
       values[0][i] = std::hypot(values[0][i], std::sqrt(std::max(values[1][i], 0.0F)));
     if (!unknown.empty()) blank(values[0], first, request.axes, *query.model.graph, unknown);
@@ -55,7 +59,13 @@ Labelled answer(Query& query, const std::string& name, const Request& request, c
     } else {
       whole.insert(whole.end(), values[0].begin(), values[0].end());
     }
-  });
+  };
+  if (wider) {
+    if (request.statistic == Statistic::Sd) requests[0].response = response_of(query.result);
+    summarise_by_rows(query.model, query.data, *wider, requests, take);
+  } else {
+    summarise_and_keep(query, requests, take);
+  }
   return sink ? Labelled() : label(query.result.problem, name, request.axes, std::move(whole));
 }
 
@@ -93,8 +103,12 @@ Labelled predict(const Result& result, const std::string& name, Statistic statis
         fmt::format("{}: error: the distribution of '{}' declares no {}, so it cannot be predicted",
                     observation.place, observation.name, observation.mean ? "variance" : "mean"));
   }
+  const std::optional<Posterior> wider =
+      result.is_placed ? std::nullopt
+                       : calibrate_absent_samples(query.model, query.data, &observation - observations.data(),
+                                                  query.posterior);
   return answer(query, observation.name, {observation.mean, observation.axes, statistic}, sink,
-                spread ? observation.variance : Node(), find_unobserved(result.problem));
+                spread ? observation.variance : Node(), find_unobserved(result.problem), wider);
 }
 
 Result place(const Result& result, const Inputs& inputs, const std::string& along, const Context& context) {

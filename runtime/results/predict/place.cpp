@@ -99,6 +99,21 @@ void freeze_statistics(Placement& placement, Axis samples, std::vector<std::vect
 
 }  // namespace
 
+Fit refit(const Model& model, const Dataset& data, const Posterior& posterior,
+          const std::function<bool(int)>& is_free) {
+  Model working = fork(model);
+  Posterior held(posterior.size());
+  for (int index = 0; index < std::ssize(working.variables); ++index) {
+    Variable& variable = working.variables[index];
+    // With a start for every variable, no factors are sought in the data.
+    variable.init = working.graph->constant(variable.support == Support::Real ? 0 : 0.5);
+    if (is_free(index)) continue;
+    held[index] = posterior[index];
+    variable.log_prior = {};
+  }
+  return optimise_the_rest(working, data, {.starts = 1}, held);
+}
+
 Placement place(const Problem& trained, const Posterior& posterior, const Inputs& options,
                 const std::string& along) {
   const Axis samples = find_sample_axis(trained.model, along);
@@ -111,17 +126,9 @@ Placement place(const Problem& trained, const Posterior& posterior, const Inputs
   bind_new_samples(placement.problem, trained, options, samples);
   freeze_statistics(placement, samples, measure_statistics(trained, posterior, samples));
 
-  Posterior held(posterior.size());
-  for (std::size_t i = 0; i < model.variables.size(); ++i) {
-    Variable& variable = model.variables[i];
-    // With a start for every variable, no factors are sought in the new data.
-    variable.init = model.graph->constant(variable.support == Support::Real ? 0 : 0.5);
-    if (runs_along(*model.graph, variable.axes, samples)) continue;
-    held[i] = posterior[i];
-    variable.log_prior = {};
-  }
-  Model working = fork(model);
-  placement.fit = optimise_the_rest(working, placement.problem.data, {.starts = 1}, held);
+  placement.fit = refit(model, placement.problem.data, posterior, [&](int index) {
+    return runs_along(*model.graph, model.variables[index].axes, samples);
+  });
   return placement;
 }
 

@@ -2,6 +2,7 @@
 
 // A fitted model carried over to samples that it has not seen.
 
+#include <functional>
 #include <string>
 
 #include "compiler/model/generative.hpp"
@@ -9,6 +10,10 @@
 #include "runtime/infer/fit.hpp"
 
 namespace famc {
+
+/// Fits afresh the variables whose indices `is_free` picks. All others keep their posterior.
+Fit refit(const Model& model, const Dataset& data, const Posterior& posterior,
+          const std::function<bool(int)>& is_free);
 
 struct Placement {
   Problem problem;
