@@ -2,10 +2,12 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,10 +39,20 @@ def write_stand_ins(folder):
     gold = pd.DataFrame(rng.random((60, 3)) < 0.3, genes.index, ["A", "B", "C"]).astype(int)
     genes.to_csv(folder / "expression.tsv.gz", sep="\t")
     gold.to_csv(folder / "gold_standard.tsv.gz", sep="\t")
+    for name in ("mrna", "mirna", "protein"):
+        view(name, 10).T.to_csv(folder / f"{name}.tsv.gz", sep="\t")
+    known.to_csv(folder / "labels.tsv.gz", sep="\t")
+    counts = np.exp(1 + view("D", 20).T / 3).apply(rng.poisson)
+    counts.to_csv(folder / "counts.tsv.gz", sep="\t")
+    known.assign(x=z[0], y=z[1], layer=known.IGHV).to_csv(folder / "spots.tsv.gz", sep="\t")
+    symbols = pd.DataFrame({"symbol": counts.columns}, "ENSG" + counts.columns)
+    cells = anndata.AnnData(counts.to_numpy("float32"), obs=known.assign(celltype=known.IGHV), var=symbols)
+    cells.write_h5ad(folder / "counts.h5ad")
+    shutil.copy(folder / "sets.gmt", folder / "h.all.v7.5.1.symbols.gmt")
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorials/factors.md", "tutorials/network.md", "tutorials/prior.md", "results.md"]
+    "page", [*(f"tutorials/{page.name}" for page in PAGES if page.parent.name == "tutorials"), "results.md"]
 )
 def test_a_page_can_be_followed(famc, page):
     write_stand_ins(famc.folder)

@@ -6,16 +6,15 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import anndata
 import driver
 import numpy as np
 import pandas as pd
 import workloads
 from driver import Bindings, Fit
-from scipy.sparse.linalg import svds
-from scipy.spatial import KDTree
+from pictures import ORDERED, Panel, scatter
 from scipy.stats import spearmanr
-from workloads import DATA, save, saved
+from tutorials import tutorials
+from workloads import DATA, neighbour_accuracy, save, saved
 
 SEEDS = range(3)
 FEATURES = (50, 200, 1000, 10000)
@@ -41,7 +40,6 @@ PUBLISHED_IMPUTATION = {
     "ContinuousSpikeAndSlab(factor)": (0.117, 0.119, 0.124),
 }
 PICTURE = Path(__file__).resolve().parents[2] / "docs/guo.svg"
-STAGE_COLOURS = ["#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#e0b000"]
 
 
 def row(*cells: object) -> None:
@@ -76,7 +74,7 @@ class TimedFit(Fit):
 
 
 def sparsity(folder: Path) -> None:
-    """Factor correlation, F1 and active factors, each a mean of the seeds. `*` marks an unconverged fit."""
+    """Factor correlation and F1, each a mean of the seeds. `*` marks an unconverged fit."""
     studies = {}
     for features in FEATURES:
         for seed in SEEDS:
@@ -94,10 +92,10 @@ def sparsity(folder: Path) -> None:
                 fit = TimedFit("cellij", data, "factor=20", f"weights={prior}")
                 w = pd.concat(fit.table("export", f"{view}.w") for view in truth.views)
                 z = fit.table("export", "z")
-                scores.append([*workloads.recovery(truth, z.to_numpy(), w.to_numpy()), fit.active()])
+                scores.append(workloads.recovery(truth, z.to_numpy(), w.to_numpy()))
                 converged &= fit.converged
-            correlation, f1, active = np.mean(scores, axis=0)
-            cells.append(f"{correlation:.3f}, {f1:.3f}, {active:.3g}" + ("" if converged else "*"))
+            correlation, f1 = np.mean(scores, axis=0)
+            cells.append(f"{correlation:.3f}, {f1:.3f}" + ("" if converged else "*"))
         row(f"`{prior}`", *cells, published)
 
 
@@ -111,34 +109,11 @@ def imputation(folder: Path) -> None:
             errors, converged = [], True
             for seed in SEEDS:
                 views, hidden = workloads.cll_holdout(fraction, seed)
-                fit = TimedFit(
-                    "cellij", saved(views, folder), f"weights={prior}", "mutations.likelihood=Binary"
-                )
+                fit = TimedFit("cellij", saved(views, folder), f"weights={prior}")
                 errors.append(np.sqrt(np.nanmean((fit.table("predict", "drugs") - hidden) ** 2)))
                 converged &= fit.converged
             cells.append(f"{np.mean(errors):.3f}{'' if converged else '*'} ({theirs:.3f})")
         row(f"`{prior}`", *cells)
-
-
-def draw_stages(panels: dict[str, pd.DataFrame], divisions: np.ndarray) -> str:
-    side = 300
-    parts = [f'<rect width="{2 * side + 90}" height="{side + 50}" fill="white"/>']
-    for index, (title, z) in enumerate(panels.items()):
-        left = 10 + index * (side + 10)
-        parts.append(f'<text x="{left}" y="18">{title}</text>')
-        parts.append(f'<rect x="{left}" y="25" width="{side}" height="{side}" fill="none" stroke="#999"/>')
-        parts.append(f'<text x="{left}" y="{side + 42}">factor 1 across, factor 2 up</text>')
-        places = 8 + (side - 16) * ((z - z.min()) / (z.max() - z.min())).to_numpy()
-        for (x, y), stage in zip(places, divisions, strict=True):
-            parts.append(
-                f'<circle cx="{left + x:.0f}" cy="{25 + side - y:.0f}" r="3" fill="{STAGE_COLOURS[stage]}"/>'
-            )
-    for stage, colour in enumerate(STAGE_COLOURS):
-        parts.append(
-            f'<text x="{2 * side + 30}" y="{40 + 20 * stage}" fill="{colour}">{2**stage}-cell</text>'
-        )
-    frame = f'viewBox="0 0 {2 * side + 90} {side + 50}" font-family="sans-serif" font-size="13"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{"".join(parts)}</svg>\n'
 
 
 def guo(folder: Path) -> None:
@@ -161,26 +136,20 @@ def guo(folder: Path) -> None:
         row(
             title, *fits[title].ending(), f"{order:.2f}", f"{neighbour_accuracy(z.to_numpy(), divisions):.0%}"
         )
-    PICTURE.write_text(draw_stages(panels, divisions))
-
-
-def neighbour_accuracy(points: np.ndarray, labels: np.ndarray) -> float:
-    """How often the commonest label among a point's 15 nearest neighbours is its own."""
-    codes = pd.factorize(labels)[0]
-    points, codes = points[codes >= 0], codes[codes >= 0]
-    neighbours = codes[KDTree(points).query(points, 16)[1][:, 1:]]
-    return float(np.mean([np.bincount(near).argmax() for near in neighbours] == codes))
+    colours = np.array(ORDERED)[divisions]
+    drawn = [
+        Panel(title, "factor 1 across, factor 2 up", z.to_numpy(), colours) for title, z in panels.items()
+    ]
+    PICTURE.write_text(scatter(drawn, {f"{2**stage}-cell": colour for stage, colour in enumerate(ORDERED)}))
 
 
 def real(folder: Path) -> None:
     """Fits of files as they come."""
     header("Data", "Model", "Status", "Steps", "Seconds", "Active factors")
     views = ("rna_expression", "met_enhancers", "met_cpg_islands", "met_promoters")
-    binary = (f"{view}.likelihood=Binary" for view in views[1:])
     scmt = TimedFit(
         "mofa",
         {view: DATA / f"scmt/{view}.tsv.gz" for view in views},
-        *binary,
         options=flags("--transpose", views),
     )
     row("scM&T", "`mofa`", *scmt.ending(), scmt.active())
@@ -191,7 +160,7 @@ def real(folder: Path) -> None:
         "covariates": f"{samples}:month",
         "group": f"{samples}:host_subject_id",
     }
-    ecam = TimedFit("mefisto", data, "likelihood=Counts", options=["--drop-incomplete", "sample"])
+    ecam = TimedFit("mefisto", data, options=["--drop-incomplete", "sample"])
     row("ECAM", "`mefisto`", *ecam.ending(), ecam.active())
 
     slide = DATA / "visium_mouse_brain_100genes"
@@ -201,37 +170,6 @@ def real(folder: Path) -> None:
     }
     visium = TimedFit("nsf", data)
     row("Visium", "`nsf`", *visium.ending(), visium.active())
-
-
-def pbmc(folder: Path) -> None:
-    """How well each model's factors separate the cell types."""
-    counts = anndata.read_h5ad(DATA / "pbmc3k/pbmc3k_csc.h5ad").to_df().astype("float32")
-    types = (
-        pd.read_csv(DATA / "pbmc3k/cells.tsv.gz", sep="\t", index_col=0).cell_type[counts.index].to_numpy()
-    )
-    logs = np.log1p(counts.div(counts.sum(axis=1), axis=0) * 1e4)
-    variable = logs.var().nlargest(2000).index
-    hallmarks = DATA / "human_genesets/h.all.v7.5.1.symbols.gmt"
-    members = logs.columns.intersection(
-        [gene for line in hallmarks.read_text().splitlines() for gene in line.split("\t")[2:]]
-    )
-
-    header("Model", "Genes", "Status", "Steps", "Seconds", "Type from neighbours")
-    for genes in (variable, members):
-        u, s, _ = svds((logs[genes] - logs[genes].mean()).to_numpy(), 10, random_state=0)
-        row("PCA of log counts", f"{len(genes):,}", "", "", "", f"{neighbour_accuracy(u * s, types):.1%}")
-    raw = {"counts": save(counts[variable], folder / "counts.h5ad")}
-    informed = {"rna": save(logs[members], folder / "logs.h5ad"), "rna.sets": hallmarks}
-    for model, data, loadings in (
-        ("glm_pca", raw, "w"),
-        ("zinb_wave", raw, "w"),
-        ("muvi", informed, "rna.w"),
-    ):
-        fit = TimedFit(model, data)
-        z, w = fit.table("export", "z").to_numpy(), fit.table("export", loadings).to_numpy()
-        # Distances between cells are those between their rows of z w'.
-        points = z @ np.linalg.qr(w, mode="r").T
-        row(f"`{model}`", f"{len(w):,}", *fit.ending(), f"{neighbour_accuracy(points, types):.1%}")
 
 
 def step_inputs(folder: Path, rows: int, columns: int) -> dict[str, tuple[Bindings, list[str]]]:
@@ -277,7 +215,7 @@ def steps(folder: Path) -> None:
 
 
 PARTS: dict[str, Callable[[Path], None]] = {
-    part.__name__: part for part in (sparsity, imputation, guo, real, pbmc, steps)
+    part.__name__: part for part in (sparsity, imputation, guo, real, steps, tutorials)
 }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
 
 DATA = Path(__file__).resolve().parents[3] / "shared/data"
 MODELS = Path(__file__).resolve().parent / "models"
@@ -180,3 +181,11 @@ FURTHER = {
     "wide": Workload("ard", real, 50, 100000, 100),
     "grouped": Workload("grouped", grouped, 2000, 2000, 200),
 }
+
+
+def neighbour_accuracy(points: np.ndarray, labels: np.ndarray) -> float:
+    """How often the commonest label among a point's 15 nearest neighbours is its own."""
+    codes = pd.factorize(labels)[0]
+    points, codes = points[codes >= 0], codes[codes >= 0]
+    neighbours = codes[KDTree(points).query(points, 16)[1][:, 1:]]
+    return float(np.mean([np.bincount(near).argmax() for near in neighbours] == codes))
