@@ -94,12 +94,19 @@ std::map<Node, SparseSum> find_sparse_sums(const std::vector<Node>& roots) {
 
 bool is_wide(Node node) {
   if (node->axes.empty()) return false;
+  const Graph& graph = node.graph();
+  // A fit holds many copies of each latent, so one more array of that size is cheaper than a matrix product.
+  const auto is_no_smaller = [&](const Tensor& tensor) {
+    return tensor.role == Role::Latent && graph.volume(Axes(tensor.axes)) >= graph.volume(node->axes);
+  };
+  if (node->is_fixed() && is_contraction(node) && std::ranges::any_of(graph.tensors, is_no_smaller))
+    return false;
   // Views change the names of the axes, so what lies under them is compared by the axes' originals.
-  const std::multiset<Axis> own = node.graph().originals(node->axes);
+  const std::multiset<Axis> own = graph.originals(node->axes);
   return std::ranges::none_of(reachable({node}), [&](Node leaf) {
     if (leaf->op != Op::Leaf || leaf->is_fixed() != node->is_fixed()) return false;
     if (leaf->pattern >= 0 && leaf->axes == node->axes) return false;
-    return std::ranges::includes(node.graph().originals(leaf->axes), own);
+    return std::ranges::includes(graph.originals(leaf->axes), own);
   });
 }
 
