@@ -320,7 +320,11 @@ def test_an_option_is_recorded_by_its_value(famc, counts):
     simulate(famc, counts)
     famc("fit", "grn", *DATA, "--set", "sharpness=2 * 8", "--steps", 2, "--out", "fit")
     options = summary(famc, "fit")["options"]
-    assert (options["counts"], options["sharpness"], options["own_share"]) == (str(int(counts)), "16", "0.2")
+    assert (options["counts"], options["sharpness"], options["reliability"]) == (
+        str(int(counts)),
+        "16",
+        "0.9",
+    )
     famc("export", "fit", "--format", "h5ad", "--to", "a.h5ad")
     with h5py.File(famc.folder / "a.h5ad") as file:
         assert file["uns/famc/options/counts"].asstr()[()] == options["counts"]

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, special, stats
 
 LINEAR = """
 axis cell, gene, tf
@@ -114,6 +114,142 @@ def test_grn_finds_the_edges_and_signs_of_unseen_genes(famc, counts):
     assert np.mean(np.sign(effects[truth != 0]) == truth[truth != 0]) > 0.9
 
 
+def regulons(famc, cells=150, genes=600, tfs=12):
+    """Noisy genes with any number of regulators. The prior lacks the last quarter, and has 30 false edges."""
+    rng = np.random.default_rng(3)
+    truth = (rng.random((genes, tfs)) < np.linspace(0.04, 0.16, tfs)) * rng.choice([-1, 1, 1], (genes, tfs))
+    signal = rng.normal(size=(cells, tfs)) @ (truth * rng.uniform(0.1, 0.6, truth.shape)).T
+    y = save(famc, "expression.tsv", signal + rng.normal(size=signal.shape), "c", "g").to_numpy()
+    prior = truth * (np.arange(genes) < genes * 3 // 4)[:, None]
+    prior.flat[rng.choice(np.flatnonzero(truth[: genes * 3 // 4] == 0), 30, replace=False)] = 1
+    save(famc, "prior.tsv", prior)
+    save(famc, "gold.tsv", truth).iloc[genes * 3 // 4 :].to_csv(famc.folder / "gold.tsv", sep="\t")
+    return stats.zscore(y), prior, truth
+
+
+def test_grn_beats_the_baselines_with_true_probabilities(famc):
+    z, prior, truth = regulons(famc)
+    famc("network", "grn", *DATA, "--gold", "gold.tsv", "--out", "out")
+    assert json.loads((famc.folder / "out/fit/summary.json").read_text())["status"] == "converged"
+    found = read(famc, "out/evaluation.tsv", index_col="test").loc["gold, whole prior"]
+    edge = read(famc, "out/scores.tsv", index_col=0).to_numpy()
+    near = np.exp(20 * np.corrcoef(z.T)) * (1 - np.eye(600))
+    scores = {
+        "": edge,
+        "correlation_": abs(z.T @ stats.zscore(z @ (prior - prior.mean(0)))),
+        "vote_": near @ (prior != 0) / near.sum(1, keepdims=True),
+    }
+    gold = truth[450:] != 0
+    for name, values in scores.items():
+        own = values[450:]
+        assert found[f"{name}aupr"] == pytest.approx(trapezoid(gold.flat[np.argsort(-own, None)]), abs=2e-3)
+        by_tf = [trapezoid(gold[np.argsort(-own[:, tf]), tf]) for tf in range(12)]
+        assert found[f"{name}tf_aupr"] == pytest.approx(np.mean(by_tf), abs=2e-3)
+    save(famc, "scores.tsv", np.tile((prior != 0).sum(0), (600, 1)))
+    assert found.degree_aupr == pytest.approx(score(famc)["aupr"], abs=1e-3)
+    assert found.aupr > max(found.degree_aupr, found.correlation_aupr, found.vote_aupr)
+
+    # A quarter of the genes are unknown, and count as having no edge.
+    assert edge[450:].sum() / gold.sum() == pytest.approx(0.75, abs=0.15)
+    bins = read(famc, "out/probabilities.tsv")
+    assert bins.pairs.sum() == 120 * 12
+    assert bins.pairs @ bins.found == pytest.approx(read(famc, "out/evaluation.tsv").edges[0], abs=0.1)
+
+    edges = read(famc, "out/edges.tsv").query("in_prior == 1")
+    is_true = truth[edges.gene.str[1:].astype(int), edges.tf.str[1:].astype(int)] != 0
+    assert (edges.support[is_true] > 0).mean() > 0.8 > 0.2 > (edges.support[~is_true] > 0).mean()
+    assert edges.score[is_true].median() > 0.95 and edges.score[~is_true].median() < 0.7
+
+
+def test_grn_leaves_each_gene_out_and_finds_the_mode_of_its_trust(famc):
+    z, prior, _ = regulons(famc, cells=60, genes=120, tfs=5)
+    famc("fit", "grn", *DATA, "--out", "fit")
+    strength, correlation, edge = (
+        famc.table("export", "fit", name).to_numpy() for name in ("strength", "correlation", "edge")
+    )
+    contrast = prior - prior.mean(0)
+    for gene in range(120):
+        others = np.delete(z, gene, 1) @ np.delete(contrast, gene, 0)
+        assert correlation[gene] == pytest.approx(abs(z[:, gene] @ stats.zscore(others)) / 60, abs=2e-3)
+        others /= (z @ contrast).std(0)
+        weights = np.linalg.solve(others.T @ others / 60 + 0.3 * np.eye(5), z[:, gene] @ others / 60)
+        errors = np.diag(np.linalg.inv(np.corrcoef((z @ contrast).T) + 0.3 * np.eye(5))) ** 0.5
+        assert strength[gene] == pytest.approx(abs(weights) / errors, abs=2e-3)
+
+    x = famc.table("export", "fit", "clues").iloc[:, -1].to_numpy().reshape(600, -1)
+    known = (prior != 0).ravel()
+    targets = np.tile((prior != 0).sum(0), 120)
+    offset, precision = special.logit((targets + 0.5) / 121), 10 * x.var(0) + 0.01 * (x**2).mean(0)
+    mode = optimize.minimize(
+        lambda b: np.logaddexp(0, np.where(known, -1, 1) * (offset + x @ b)).sum() + precision @ b**2 / 2,
+        np.zeros(x.shape[1]),
+    ).x
+    p = special.expit(offset + x @ mode)
+    variance = (x @ np.linalg.inv(x.T * p * (1 - p) @ x + np.diag(precision)) * x).sum(1) + 1 / (targets + 1)
+    odds = np.where(known, special.logit(0.9), offset) + x @ mode
+    draws = special.expit(odds + np.outer(stats.norm.ppf(np.arange(0.5, 2000) / 2000), variance**0.5))
+    assert edge.ravel() == pytest.approx(draws.mean(0), abs=5e-3)
+    assert famc.table("export", "fit", "edge", "--stat", "sd").to_numpy().ravel() == pytest.approx(
+        draws.std(0), abs=5e-3
+    )
+
+
+def test_a_tf_is_active_if_its_known_targets_vary_together(famc):
+    rng = np.random.default_rng(4)
+    prior = np.eye(10)[np.arange(400) % 10]
+    signal = 0.12 * rng.normal(size=(500, 5)) @ prior[:, :5].T
+    save(famc, "expression.tsv", signal + rng.normal(size=signal.shape), "c", "g")
+    save(famc, "prior.tsv", prior)
+    famc("fit", "grn", *DATA, "--out", "fit")
+    assert (
+        json.loads((famc.folder / "fit/summary.json").read_text())["factors"][0]["active"]
+        == [True] * 5 + [False] * 5
+    )
+
+
+def test_grn_takes_counts_and_cpm_alike(famc):
+    simulate(famc, counts=True, cells=400)
+    counts = read(famc, "expression.tsv", index_col=0)
+    (1e6 * counts.div(counts.sum(axis=1), axis=0)).fillna(0).to_csv(famc.folder / "cpm.tsv", sep="\t")
+    famc("fit", "grn", *DATA, "--out", "counts")
+    famc("fit", "grn", "--data", "expression=cpm.tsv", *DATA[2:], "--out", "cpm")
+    for name in ("activity", "edge"):
+        assert np.allclose(famc.table("export", "counts", name), famc.table("export", "cpm", name), atol=0.02)
+
+
+def test_groups_of_genes_are_hidden_whole(famc):
+    """Only a gene's twin tells anything about its regulator."""
+    rng = np.random.default_rng(5)
+    twin = np.arange(400) // 2
+    save(
+        famc,
+        "expression.tsv",
+        rng.normal(size=(40, 200))[:, twin] + 0.1 * rng.normal(size=(40, 400)),
+        "c",
+        "g",
+    )
+    save(famc, "prior.tsv", np.eye(8)[rng.integers(8, size=200)[twin]])
+    groups = pd.DataFrame({"operon": [f"o{i}" for i in twin], "length": 1}).add_prefix("g", axis=0)
+    groups.rename_axis("gene").to_csv(famc.folder / "groups.tsv", sep="\t")
+    (famc.folder / "m.fam").write_text(LINEAR)
+    command = ("network", "m.fam", *DATA, "--steps", 5, "--stop", "convergence")
+    assert "which column" in famc(*command, "--groups", "groups.tsv", "--out", "both", status=2).stderr
+    famc(*command, "--out", "genes")
+    famc(*command, "--groups", "groups.tsv:operon", "--out", "operons")
+    genes, operons = (read(famc, f"{out}/evaluation.tsv").iloc[0] for out in ("genes", "operons"))
+    assert genes.edges == operons.edges == 80
+    assert genes.vote_aupr > 0.6 and operons.vote_aupr < 2 * operons.chance
+
+
+def test_values_are_stacked_along_an_axis_of_their_number(famc):
+    model = "axis a, b\naxis k = 3\ndata y[a, b]\nlatent x ~ Normal(0, 1)\nobserve y ~ Normal(x, 1)\n"
+    (famc.folder / "m.fam").write_text(model + "let all[a, k] = stack(k, 7, sum(b, y), -sum(a, b, y))")
+    y = save(famc, "y.tsv", [[1, 2], [3, 4], [5, 6]])
+    famc("fit", "m.fam", "--data", "y=y.tsv", "--out", "fit")
+    assert famc.table("export", "fit", "all").to_numpy().tolist() == [[7, own, -21] for own in y.sum(axis=1)]
+    assert "axis k = 3" in famc("check", "m.fam", "--set", "k=4", status=2).stderr
+
+
 def linear_problem(famc):
     _, truth = simulate(famc)
     rng = np.random.default_rng(1)
@@ -179,6 +315,9 @@ def test_cross_validation_hides_each_known_edge_once(famc):
     famc("network", "m.fam", *DATA, "--out", "out", "--cross-validate", "--stop", "convergence", "--steps", 5)
     folds = read(famc, "out/evaluation.tsv", index_col="test").filter(regex=r"fold \d", axis=0)
     assert list(folds.edges) == [18] * 5
+    means = read(famc, "out/evaluation.tsv", index_col="test").loc["mean of folds"]
+    for column in ("tf_aupr", "degree_aupr", "vote_aupr", "correlation_tf_aupr"):
+        assert means[column] == pytest.approx(folds[column].mean(), abs=1e-3)
     assert folds.aupr.equals(folds.prior_aupr) and folds.aupr.max() < 0.2
 
 

@@ -159,7 +159,11 @@ def test_a_network_has_its_curves_and_edges(famc, browse):
     assert f"{100 * links.r2.max():.1f}" in shown
     aupr = json.loads(famc("score", "net/scores.tsv", "gold.csv", "--json").stdout)["aupr"]
     assert f"All genes: {aupr:.3f}" in page["Precision and recall"]["text"]
-    assert "Calibration" in page["Validation"]["figures"]
+    assert "The same, by vote" in page["Precision and recall"]["text"]
+    assert {"Calibration", "Scores as probabilities"} < set(page["Validation"]["figures"])
+    validation = pd.read_csv(famc.folder / "net/evaluation.tsv", sep="\t").iloc[0]
+    vote = page["Validation"]["figures"]["Against the baselines, mean of TFs"]["tips"][3]
+    assert float(vote.removeprefix("validation: vote: ")) == pytest.approx(validation.vote_tf_aupr, abs=1e-3)
     edges = pd.read_csv(famc.folder / "net/edges.tsv", sep="\t").query("in_prior == 0")
     assert page["Top edges"]["figures"]["Not in the prior"]["tips"][0].startswith(
         f"{edges['tf'].iloc[0]} → {edges['gene'].iloc[0]}:"

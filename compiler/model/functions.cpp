@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "compiler/model/calls.hpp"
 #include "compiler/model/expressions.hpp"
@@ -266,6 +267,25 @@ Value call_inverse_cholesky(const Site& site) {
   return Masked{inverse_cholesky(fill_missing(matrix, 0), rows, columns), {}};
 }
 
+Value call_stack(const Site& site) {
+  const std::size_t count = site.call.operands.size();
+  if (count < 2) site.expect("axis, first, second");
+  const Axis axis = site.axis(0);
+  Graph& graph = site.context.graph();
+  if (std::cmp_not_equal(graph.size(axis), count - 1)) {
+    fail(site.context, site.call.span, "'stack' takes one value for each position of its axis",
+         fmt::format("declare it as axis {} = {}", graph.axes[axis].name, count - 1));
+  }
+  Masked result = site.number(count - 1);
+  for (std::size_t i = count - 2; i > 0; --i) {
+    Masked value = site.number(i);
+    result.node =
+        where(less(graph.position(axis), graph.constant(static_cast<double>(i))), value.node, result.node);
+    result.masks.merge(value.masks);
+  }
+  return result;
+}
+
 using Handler = Value (*)(const Site&);
 
 const std::map<std::string, Handler>& handlers() {
@@ -285,6 +305,7 @@ const std::map<std::string, Handler>& handlers() {
                                           {"variance", call_variance},
                                           {"given", call_given},
                                           {"position", call_position},
+                                          {"stack", call_stack},
                                           {"other_axis", call_other_axis},
                                           {"inverse_cholesky", call_inverse_cholesky}};
     all["posterior_mean"] = call_posterior_mean;

@@ -188,6 +188,8 @@ void add_network(CLI::App& command, NetworkOptions& edges) {
   command.add_flag("--controls", edges.controls, "Also fit a shuffled, an absent and a noisy prior");
   command.add_option("--gold", edges.gold, "Score against this network; it steers nothing")
       ->type_name("PATH");
+  command.add_option("--groups", edges.groups, "Hide genes by these groups, such as operons")
+      ->type_name("PATH[:COLUMN]");
   command.add_option("--top", edges.top, "The length of the edge list. Default: 100000")
       ->type_name("N")
       ->check(counting());

@@ -55,7 +55,9 @@ ConfigEntry entry_of(const Leaf& leaf, const fs::path& path) {
   for (std::string& value : entry.values) {
     const bool model_file =
         entry.option == "model" && (value.ends_with(".fam") || value.find('/') != value.npos);
-    if (names_files || entry.option == "out" || entry.option == "gold" || model_file) value = beside(value);
+    if (names_files || entry.option == "out" || entry.option == "gold" || entry.option == "groups" ||
+        model_file)
+      value = beside(value);
     if (entry.option != leaf.key) value = leaf.key.substr(entry.option.size() + 1) + "=" + value;
   }
   std::ranges::replace(entry.option, '_', '-');

@@ -126,12 +126,7 @@ int run_network(const Arguments& arguments) {
   folder.checkpoint_seconds = arguments.checkpoint_seconds;
   const NetworkStudy study =
       network(candidates, arguments.data, arguments.network, stopping_on_signals(), &folder);
-  Table table = study.tables()["evaluation"];
-  if (study.evaluation.front().data == study.evaluation.back().data) {
-    table.columns.erase(table.columns.begin());
-    for (auto& row : table.rows) row.erase(row.begin());
-  }
-  print_result(as_columns(table));
+  print_result(as_columns(study.overview()));
   notify("Saved in " + arguments.folder);
   return exit_success;
 }

@@ -29,9 +29,12 @@ std::vector<std::size_t> merge_names(Names& all, const Names& names) {
 }  // namespace
 
 InferredNetwork summarise_network(const Result& result) {
-  InferredNetwork network{.means = prior_of(result.problem), .sds = edge_summary(result, Statistic::Sd)};
-  network.prior = std::exchange(network.means.values, edge_summary(result, Statistic::Mean));
-  network.effects = edge_summary(result, Statistic::Mean, "effect");
+  Ranking ranking = rank_edges(result);
+  InferredNetwork network{.means = prior_of(result.problem),
+                          .sds = std::move(ranking.sds),
+                          .effects = edge_effects(result),
+                          .supports = std::move(ranking.supports)};
+  network.prior = std::exchange(network.means.values, std::move(ranking.means));
   return network;
 }
 
@@ -44,7 +47,7 @@ InferredNetwork consensus(const std::vector<InferredNetwork>& networks) {
   }
   std::vector<double> counts(all.means.genes.size() * all.means.tfs.size());
   std::vector<double>& means = all.means.values;
-  means = all.sds = all.effects = all.prior = counts;
+  means = all.sds = all.effects = all.prior = all.supports = counts;
   for (const InferredNetwork& network : networks) {
     const std::vector<std::size_t> tfs = merge_names(all.means.tfs, network.means.tfs);
     std::size_t own = 0;
@@ -55,6 +58,7 @@ InferredNetwork consensus(const std::vector<InferredNetwork>& networks) {
         means[cell] += network.means.values[own];
         all.sds[cell] += std::pow(network.means.values[own], 2) + std::pow(network.sds[own], 2);
         all.effects[cell] += network.effects[own];
+        all.supports[cell] += network.supports[own];
         all.prior[cell] = network.prior[own++];
       }
     }
@@ -62,6 +66,7 @@ InferredNetwork consensus(const std::vector<InferredNetwork>& networks) {
   for (std::size_t cell = 0; cell < counts.size(); ++cell) {
     means[cell] /= counts[cell];
     all.effects[cell] /= counts[cell];
+    all.supports[cell] /= counts[cell];
     all.sds[cell] = std::sqrt(std::max((all.sds[cell] / counts[cell]) - std::pow(means[cell], 2), 0.0));
   }
   return all;
@@ -87,7 +92,7 @@ Table edge_table(const InferredNetwork& network, std::int64_t top) {
   const auto end = order.begin() + std::min(top, std::ssize(order));
   std::ranges::partial_sort(order, end);
   order.erase(end, order.end());
-  Table table{{"tf", "gene", "score", "sd", "sign", "effect", "in_prior"}};
+  Table table{{"tf", "gene", "score", "sd", "sign", "effect", "support", "in_prior"}};
   for (const auto& [negated, cell] : order) {
     const double effect = network.effects[cell];
     table.rows.push_back({tfs[cell % tfs.size()],
@@ -96,6 +101,7 @@ Table edge_table(const InferredNetwork& network, std::int64_t top) {
                           network.sds[cell],
                           effect == 0 ? 0 : effect / std::abs(effect),
                           effect,
+                          network.supports[cell],
                           network.prior[cell] != 0 ? 1.0 : 0.0});
   }
   return table;

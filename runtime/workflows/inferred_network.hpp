@@ -16,6 +16,7 @@ struct InferredNetwork {
   std::vector<double> sds;
   std::vector<double> effects;  ///< NaN if the model exports no `effect`
   std::vector<double> prior;
+  std::vector<double> supports;  ///< NaN if the model exports no `support`
 };
 
 InferredNetwork summarise_network(const Result& result);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <ranges>
 
 #include "runtime/results/analysis/option_values.hpp"
 #include "runtime/system/atomic_file.hpp"
@@ -36,8 +37,10 @@ struct Study {
   Inputs data;
   std::string name;
   EdgeMatrix prior;
+  std::vector<std::uint64_t> groups;
 
   std::uint64_t seed() const { return candidates[0].fit.seed; }
+  std::vector<int> folds(const EdgeMatrix& known) const { return deal_folds(known, groups, seed()); }
   std::vector<Outcome> run_all(std::size_t count, const std::function<Outcome(std::size_t)>& job) const {
     return search.run_all(count, candidates[0].fit, job);
   }
@@ -45,6 +48,13 @@ struct Study {
 
 NetworkScore score_with_prior(const Values& scores, const Values& prior, const Values& gold, bool overlap) {
   return {score_edges(scores, gold, overlap), score_prior(prior, scores, gold, overlap).aupr};
+}
+
+/// `wanted` is NaN at the genes that need no score.
+std::vector<Values> baselines_with(const Study& study, const Values& prior, const Values& wanted) {
+  Problem problem = study.search.load(study.candidates[0], study.data);
+  replace_prior(problem, prior);
+  return score_baselines(problem, wanted);
 }
 
 /// Scores the tenth of the cells with the least posterior variance, then the fifth, and so on.
@@ -88,28 +98,33 @@ Outcome run_trial(const Study& study, const Choice& choice, const Values& prior,
   Problem problem = study.search.load(*choice.candidate, study.data);
   replace_prior(problem, prior);
   Stopping stopping = validates ? Stopping() : final_stopping(study, problem, choice);
-  if (validates && study.options.stop != StopAt::Convergence) {
+  if (validates && study.options.stop != StopAt::Convergence && edges_follow_fit(problem.model)) {
     stopping.criterion = [&](const Posterior& posterior) {
-      return score_edges(edge_summary(problem, posterior, Statistic::Mean), gold).aupr;
+      return score_edges(edge_summaries(problem, posterior, {Statistic::Mean})[0], gold).aupr;
     };
   }
   const std::uint64_t key = mix_keys(hash_of(gold), key_of_stopping(study, choice, validates));
   return study.search.run_once(problem, choice.candidate->fit, stopping, key, [&](const Checkpoint& ended) {
     const Fit& fit = *ended.best;
     refuse_divergence(fit);
-    const Values means = edge_summary(problem, fit.posterior, Statistic::Mean);
+    std::vector statistics{Statistic::Mean};
+    if (validates) statistics.push_back(Statistic::Sd);
+    const std::vector<Values> summaries = edge_summaries(problem, fit.posterior, statistics);
+    const Values& means = summaries[0];
     Outcome outcome{.status = ended.is_early ? "stopped_early" : status_name(fit.status),
                     .steps = static_cast<double>(fit.steps),
                     .score = score_with_prior(means, prior, gold, false)};
-    if (validates)
-      calibrate(means, edge_summary(problem, fit.posterior, Statistic::Sd), prior, gold, outcome);
+    outcome.score.tf_aupr = mean_aupr_of_tfs(means, gold, study.prior.tfs.size());
+    if (!validates) return outcome;
+    calibrate(means, summaries[1], prior, gold, outcome);
+    outcome.probabilities = bin_probabilities(means, gold);
     return outcome;
   });
 }
 
 /// Tries every candidate without the known edges of the first fold of `prior`.
 Choice choose(const Study& study, const EdgeMatrix& prior, std::vector<NetworkTest>* table) {
-  const std::vector<int> folds = deal_folds(prior, study.seed());
+  const std::vector<int> folds = study.folds(prior);
   const Values training = blank_rows(prior.values, folds, 0, false, 0);
   const Values gold = blank_rows(prior.values, folds, 0, true, NAN);
   if (std::ranges::all_of(training, [](double value) { return value == 0; })) {
@@ -136,16 +151,27 @@ Choice choose(const Study& study, const EdgeMatrix& prior, std::vector<NetworkTe
   return choice;
 }
 
-void add_test(const Study& study, const std::string& name, const Outcome& outcome,
-              std::vector<NetworkTest>& table) {
+/// The baselines get the `prior` that the model had.
+NetworkTest make_test(const Study& study, const std::string& name, const Outcome& outcome,
+                      const Values& prior, const Values& gold) {
   if (!outcome.failure.empty()) notify(fmt::format("warning: {} failed: {}", name, outcome.failure));
-  table.push_back({study.name, name, outcome});
+  NetworkTest test{study.name, name, outcome};
+  for (const Values& scores : baselines_with(study, prior, gold))
+    test.baselines.push_back(
+        {score_edges(scores, gold), NAN, mean_aupr_of_tfs(scores, gold, study.prior.tfs.size())});
+  return test;
+}
+
+NetworkTest validation_test(const Study& study, const Choice& choice) {
+  const std::vector<int> folds = study.folds(study.prior);
+  return make_test(study, "validation", choice.validation, blank_rows(study.prior.values, folds, 0, false, 0),
+                   blank_rows(study.prior.values, folds, 0, true, NAN));
 }
 
 /// On the validation genes, with the chosen settings.
 void run_controls(const Study& study, const Choice& choice, std::vector<NetworkTest>& table) {
   const std::uint64_t seed = study.seed();
-  const std::vector<int> folds = deal_folds(study.prior, seed);
+  const std::vector<int> folds = study.folds(study.prior);
   const auto hide = [&](const Values& prior) { return blank_rows(prior, folds, 0, false, 0); };
   const Values gold = blank_rows(study.prior.values, folds, 0, true, NAN);
   const std::vector<std::pair<std::string, Values>> controls = {
@@ -156,12 +182,20 @@ void run_controls(const Study& study, const Choice& choice, std::vector<NetworkT
     return run_trial(study, choice, controls[index].second, gold, false);
   });
   for (std::size_t index = 0; index < controls.size(); ++index)
-    add_test(study, controls[index].first, outcomes[index], table);
+    table.push_back(make_test(study, controls[index].first, outcomes[index], controls[index].second, gold));
+}
+
+void add_fold(NetworkScore& mean, const NetworkScore& fold) {
+  for (const auto figure : std::array<double NetworkScore::*, 5>{
+           &NetworkScore::aupr, &NetworkScore::average_precision, &NetworkScore::chance,
+           &NetworkScore::prior_aupr, &NetworkScore::tf_aupr})
+    mean.*figure += fold.*figure / fold_count;
+  mean.edges += fold.edges;
 }
 
 /// Each fold has a search of its own, so that its genes steer nothing.
 void cross_validate(const Study& study, const Values& truth, std::vector<NetworkTest>& table) {
-  const std::vector<int> folds = deal_folds(study.prior, study.seed());
+  const std::vector<int> folds = study.folds(study.prior);
   const bool has_a_choice = study.candidates.size() > 1 || study.options.stop == StopAt::Validation;
   std::vector<Choice> choices;
   for (int fold = 0; fold < fold_count; ++fold) {
@@ -174,18 +208,20 @@ void cross_validate(const Study& study, const Values& truth, std::vector<Network
     return run_trial(study, choices[index], blank_rows(study.prior.values, folds, fold, false, 0),
                      blank_rows(truth, folds, fold, true, NAN), false);
   });
-  Outcome mean;
+  const NetworkScore zero{{}, 0, 0};
+  NetworkTest mean{study.name, "mean of folds", {.score = zero}};
   for (int fold = 0; fold < fold_count; ++fold) {
-    add_test(study, fmt::format("fold {}", fold + 1), outcomes[fold], table);
-    mean.failure += outcomes[fold].failure;
-    for (const auto figure :
-         std::array<double NetworkScore::*, 4>{&NetworkScore::aupr, &NetworkScore::average_precision,
-                                               &NetworkScore::chance, &NetworkScore::prior_aupr})
-      mean.score.*figure += outcomes[fold].score.*figure / fold_count;
-    mean.score.edges += outcomes[fold].score.edges;
+    const NetworkTest& test = table.emplace_back(make_test(
+        study, fmt::format("fold {}", fold + 1), outcomes[fold],
+        blank_rows(study.prior.values, folds, fold, false, 0), blank_rows(truth, folds, fold, true, NAN)));
+    mean.outcome.failure += test.outcome.failure;
+    add_fold(mean.outcome.score, test.outcome.score);
+    mean.baselines.resize(test.baselines.size(), zero);
+    for (std::size_t index = 0; index < test.baselines.size(); ++index)
+      add_fold(mean.baselines[index], test.baselines[index]);
   }
-  mean.score.edges /= fold_count;
-  table.push_back({study.name, "mean of folds", mean});
+  mean.outcome.score.edges /= fold_count;
+  table.push_back(mean);
 }
 
 Result fit_whole_prior(const Study& study, const Choice& choice) {
@@ -219,14 +255,24 @@ void save_fit(Result& result, const fs::path& folder) {
   });
 }
 
-void score_against_gold(const InferredNetwork& network, const EdgeMatrix& gold, const std::string& name,
-                        std::vector<NetworkTest>& table) {
-  const Values scores = align_edges(network.means, gold, NAN);
-  const Values prior = align_edges({network.means.genes, network.means.tfs, network.prior}, gold, 0);
-  table.push_back(
-      {name, "gold, whole prior", {.score = score_with_prior(scores, prior, gold.values, false)}});
-  table.push_back(
-      {name, "gold overlap, whole prior", {.score = score_with_prior(scores, prior, gold.values, true)}});
+/// `baselines` are in the network's order.
+void score_against_gold(const InferredNetwork& network, const std::vector<Values>& baselines,
+                        const EdgeMatrix& gold, const std::string& name, std::vector<NetworkTest>& table) {
+  const EdgeMatrix& means = network.means;
+  const Values prior = align_edges({means.genes, means.tfs, network.prior}, gold, 0);
+  const Values truth = align_edges(gold, means, NAN);
+  for (const bool overlap : {false, true}) {
+    const auto score_of = [&](const Values& scores) {
+      NetworkScore score = score_with_prior(align_edges({means.genes, means.tfs, scores}, gold, NAN), prior,
+                                            gold.values, overlap);
+      score.tf_aupr = mean_aupr_of_tfs(scores, truth, means.tfs.size());
+      return score;
+    };
+    NetworkTest test{
+        name, overlap ? "gold overlap, whole prior" : "gold, whole prior", {.score = score_of(means.values)}};
+    std::ranges::transform(baselines, std::back_inserter(test.baselines), score_of);
+    table.push_back(test);
+  }
 }
 
 bool is_expression(const Settings::value_type& binding) { return binding.first == "expression"; }
@@ -244,7 +290,9 @@ std::vector<Study> list_studies(const Inputs& inputs, const NetworkOptions& opti
     data.bindings.insert(data.bindings.begin(), own);
     const Problem problem = search.load(candidates[0], data);
     notify(describe_inputs(problem.inputs) + "\n");
-    studies.push_back({options, candidates, search, data, own.second, prior_of(problem)});
+    const EdgeMatrix prior = prior_of(problem);
+    studies.push_back(
+        {options, candidates, search, data, own.second, prior, read_groups(options.groups, prior.genes)});
   }
   if (studies.empty()) throw UserError("give the expression matrix: " + option("data", "expression=PATH"));
   return studies;
@@ -270,7 +318,7 @@ Table table_of(const std::vector<NetworkTest>& tests, const std::string& kind) {
   Table table{{"data", kind, "aupr", "average_precision", "chance", "prior_aupr", "edges"}};
   if (kind == "candidate") table.columns.pop_back();
   if (kind == "candidate") table.columns.insert(table.columns.end(), {"steps", "seconds", "status", "note"});
-  for (const auto& [data, name, outcome] : tests) {
+  for (const auto& [data, name, outcome, baselines] : tests) {
     const auto figure = [&](double value, int digits = 4) {
       return Cell(outcome.failure.empty() ? value : NAN, digits);
     };
@@ -285,18 +333,67 @@ Table table_of(const std::vector<NetworkTest>& tests, const std::string& kind) {
   return table;
 }
 
+/// The model's figure, and then each baseline's.
+std::vector<Cell> side_by_side(const NetworkTest& test, double NetworkScore::* figure) {
+  std::vector<Cell> cells{{test.outcome.failure.empty() ? test.outcome.score.*figure : NAN, 4}};
+  for (const NetworkScore& baseline : test.baselines) cells.emplace_back(baseline.*figure, 4);
+  cells.resize(1 + baseline_names.size(), Cell(NAN));
+  return cells;
+}
+
+Table evaluation_table(const std::vector<NetworkTest>& tests) {
+  Table table = table_of(tests, "test");
+  for (const char* name : baseline_names) table.columns.push_back(fmt::format("{}_aupr", name));
+  table.columns.emplace_back("tf_aupr");
+  for (const char* name : baseline_names) table.columns.push_back(fmt::format("{}_tf_aupr", name));
+  for (std::size_t index = 0; index < tests.size(); ++index) {
+    const auto row = std::back_inserter(table.rows[index]);
+    std::ranges::copy(side_by_side(tests[index], &NetworkScore::aupr) | std::views::drop(1), row);
+    std::ranges::copy(side_by_side(tests[index], &NetworkScore::tf_aupr), row);
+  }
+  return table;
+}
+
+Table probability_table(const std::vector<NetworkTest>& tests) {
+  Table table{{"data", "from", "to", "pairs", "promised", "found"}};
+  for (const NetworkTest& test : tests) {
+    for (const ProbabilityBin& bin : test.outcome.probabilities)
+      table.rows.push_back({test.data, bin.from, bin.to, {bin.cells, 10}, {bin.promised, 4}, {bin.found, 4}});
+  }
+  return table;
+}
+
 }  // namespace
 
 std::map<std::string, Table> NetworkStudy::tables() const {
   return {{"search", table_of(search, "candidate")},
-          {"evaluation", table_of(evaluation, "test")},
-          {"calibration", table_of(calibration, "share")}};
+          {"evaluation", evaluation_table(evaluation)},
+          {"calibration", table_of(calibration, "share")},
+          {"probabilities", probability_table(evaluation)}};
+}
+
+Table NetworkStudy::overview() const {
+  Table table{{"test", "aupr", "model"}};
+  table.columns.insert(table.columns.end(), baseline_names.begin(), baseline_names.end());
+  table.columns.insert(table.columns.end(), {"chance", "prior"});
+  for (const NetworkTest& test : evaluation) {
+    const bool is_alone = evaluation.front().data == evaluation.back().data;
+    std::vector<Cell> pooled{is_alone ? test.name : test.data + ": " + test.name, "pooled"};
+    std::ranges::copy(side_by_side(test, &NetworkScore::aupr), std::back_inserter(pooled));
+    for (const double figure : {test.outcome.score.chance, test.outcome.score.prior_aupr})
+      pooled.emplace_back(test.outcome.failure.empty() ? figure : NAN, 4);
+    std::vector<Cell> by_tf{"", "mean of TFs"};
+    std::ranges::copy(side_by_side(test, &NetworkScore::tf_aupr), std::back_inserter(by_tf));
+    by_tf.resize(pooled.size(), "");
+    table.rows.insert(table.rows.end(), {pooled, by_tf});
+  }
+  return table;
 }
 
 std::vector<std::string> network_files(const Inputs& inputs) {
   std::vector<std::string> names = fit_folders(std::ranges::count_if(inputs.bindings, is_expression));
-  names.insert(names.end(),
-               {"search.tsv", "evaluation.tsv", "calibration.tsv", "edges.tsv", "scores.tsv", tables_file});
+  names.insert(names.end(), {"search.tsv", "evaluation.tsv", "calibration.tsv", "probabilities.tsv",
+                             "edges.tsv", "scores.tsv", tables_file});
   return names;
 }
 
@@ -318,7 +415,7 @@ NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inp
   std::vector<InferredNetwork> networks;
   for (const Study& study : studies) {
     const Choice choice = choose(study, study.prior, &found.search);
-    found.evaluation.push_back({study.name, "validation", choice.validation});
+    found.evaluation.push_back(validation_test(study, choice));
     for (double point = 0; const NetworkScore& score : choice.validation.calibration)
       found.calibration.push_back({study.name, Cell(++point / calibration_points).text, {.score = score}});
     search.save_tables(found.tables());
@@ -329,10 +426,13 @@ NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inp
     if (folder != nullptr) found.fits.clear();
     if (options.controls) run_controls(study, choice, found.evaluation);
     if (options.cross_validate) cross_validate(study, truths[index], found.evaluation);
-    if (gold) score_against_gold(networks.back(), *gold, study.name, found.evaluation);
+    if (gold)
+      score_against_gold(networks.back(), baselines_with(study, study.prior.values, truths[index]), *gold,
+                         study.name, found.evaluation);
   }
   found.network = consensus(networks);
-  if (gold && networks.size() > 1) score_against_gold(found.network, *gold, "consensus", found.evaluation);
+  if (gold && networks.size() > 1)
+    score_against_gold(found.network, {}, *gold, "consensus", found.evaluation);
   if (folder == nullptr) return found;
   report_progress({"writing the edges"});
   replace_text(folder->path / "scores.tsv", scores_tsv(found.network));

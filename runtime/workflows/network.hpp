@@ -2,6 +2,7 @@
 // The procedure of PMF-GRN, for any model with its names. Settings are chosen on genes whose known edges are
 // hidden, and the winner is fitted again with the whole prior.
 
+#include "runtime/results/analysis/baselines.hpp"
 #include "runtime/workflows/inferred_network.hpp"
 #include "runtime/workflows/search.hpp"
 
@@ -16,6 +17,7 @@ struct NetworkOptions {
   bool controls = false;        ///< also fit a shuffled, an absent and a noisy prior
   std::int64_t top = 100000;    ///< the length of the edge list
   std::string gold;             ///< a network to score against, which steers nothing
+  std::string groups;           ///< PATH[:COLUMN]: groups of genes, such as operons, that are hidden whole
 };
 
 /// One score of one expression data set.
@@ -23,6 +25,7 @@ struct NetworkTest {
   std::string data;
   std::string name;
   Outcome outcome;
+  std::vector<NetworkScore> baselines;  ///< on the same cells, in the order of `baseline_names`; or none
 };
 
 struct NetworkStudy {
@@ -33,6 +36,8 @@ struct NetworkStudy {
   std::vector<NetworkTest> calibration;
 
   std::map<std::string, Table> tables() const;
+  /// The evaluation for a terminal: a row for each test, and one for its mean over TFs.
+  Table overview() const;
 };
 
 /// What `network` writes in its folder. The first are those of the fits, one for each input called

@@ -21,9 +21,11 @@ namespace fs = std::filesystem;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scored, entries, measures, projection, squares)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Prediction, scored, log_densities, counts, squared_error)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NetworkScore, aupr, average_precision, chance, cells, edges, prior_aupr)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NetworkScore, aupr, average_precision, chance, cells, edges, prior_aupr,
+                                   tf_aupr)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbabilityBin, from, to, cells, promised, found)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, failure, is_mistake, steps, seconds, elbo, elbo_se,
-                                   elbo_caveat, prediction, score, calibration)
+                                   elbo_caveat, prediction, score, calibration, probabilities)
 
 namespace {
 

@@ -30,6 +30,7 @@ std::vector<Candidate> list_candidates(const std::vector<Program>& models, const
 /// How well some edges are ranked, and how well the prior alone ranks them.
 struct NetworkScore : EdgeScore {
   double prior_aupr = 0;
+  double tf_aupr = NAN;  ///< see `mean_aupr_of_tfs`
 };
 
 /// How one fit went.
@@ -46,6 +47,7 @@ struct Outcome {
   NetworkScore score;
   std::vector<NetworkScore>
       calibration;  ///< among the surest tenth of the edges, the surest fifth, and so on
+  std::vector<ProbabilityBin> probabilities;
 
   [[noreturn]] void throw_failure() const;
   std::string first_line() const { return Phrase(failure.substr(0, failure.find('\n'))).text(); }

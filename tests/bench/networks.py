@@ -1,6 +1,6 @@
 """Measures the network models; docs/networks.md has the results. It needs the public data at ../shared/data.
 
-python tests/bench/networks.py bsubtilis | search | yeast | pbmc | inferelator
+python tests/bench/networks.py edges | activities | human | bsubtilis | search | pbmc | inferelator
 """
 
 import argparse
@@ -66,7 +66,7 @@ def fit_and_score(model: str, data: Bindings, folder: Path, exports: list[str], 
 
 def bsubtilis(arguments: argparse.Namespace, folder: Path) -> None:
     for seed in arguments.splits:
-        fit_and_score("grn", split_bsubtilis(seed, folder), folder, ["edge", "strength"], *arguments.options)
+        fit_and_score("grn", split_bsubtilis(seed, folder), folder, ["edge"], *arguments.options)
 
 
 def search(arguments: argparse.Namespace, folder: Path) -> None:
@@ -84,7 +84,7 @@ def search(arguments: argparse.Namespace, folder: Path) -> None:
 def simulate_counts(truth: pd.DataFrame, cells: int, path: Path) -> None:
     """Poisson counts whose log rates are each gene's level, its cell's depth and its TFs' activities."""
     rng = np.random.default_rng(0)
-    effects = truth.to_numpy() * rng.choice([-1, 1, 1], truth.shape) * rng.uniform(0.3, 0.8, truth.shape)
+    effects = truth.to_numpy() * rng.uniform(0.3, 0.8, truth.shape)
     effects /= np.sqrt(np.maximum((effects**2).sum(1, keepdims=True), 1))
     weights = sparse.csr_matrix(effects, dtype="float32")
     levels = rng.normal(-3.1, 1.5, (len(truth), 1)).astype("float32")
@@ -99,13 +99,81 @@ def simulate_counts(truth: pd.DataFrame, cells: int, path: Path) -> None:
     print(f"{cells} cells x {len(truth)} genes, {counts.nnz / cells / len(truth):.1%} non-zero", flush=True)
 
 
-def yeast(arguments: argparse.Namespace, folder: Path) -> None:
-    truth = read(DATA / "yeast_networks/prior_yeastract.tsv.gz").iloc[:6763]
+def human(arguments: argparse.Namespace, folder: Path) -> None:
+    """A gene has two regulators on average, and a third of the edges repress."""
+    rng, genes, tfs = np.random.default_rng(1), arguments.genes, arguments.genes // 20
+    is_edge = rng.random((genes, tfs)) < rng.lognormal(0, 0.7, tfs) * 1.6 / tfs
+    truth = pd.DataFrame(is_edge * rng.choice([-1, 1, 1], is_edge.shape))
+    truth = truth.add_prefix("g", axis=0).add_prefix("t", axis=1)
     split(truth, arguments.splits[0], folder)
     simulate_counts(truth, arguments.cells, folder / "counts.h5ad")
-    data = {"expression": folder / "counts.h5ad", "network": folder / "prior.tsv"}
-    fit_and_score("grn", data, folder, ["edge", "strength", "vote"], *arguments.options)
-    fit_and_score("pmf_grn", data, folder, ["edge"], *arguments.options)
+    data, out = {"expression": folder / "counts.h5ad", "network": folder / "prior.tsv"}, folder / "fit"
+    commands: dict[str, list[object]] = {
+        "fit": ["fit", "grn", *bind(data), "--out", out],
+        "edge": ["export", out, "edge"],
+        "its sd": ["export", out, "edge", "--stat", "sd"],
+        "activity": ["export", out, "activity"],
+        "report": ["report", out],
+    }
+    for name, command in commands.items():
+        before = child_seconds()
+        text, _, measures = run(*command, *arguments.options, measured=True).rstrip().rpartition("\n")
+        print(
+            f"{name}: {child_seconds() - before:.0f} CPU s, {float(measures.split()[1]) / 1e9:.2f} GB",
+            flush=True,
+        )
+        if name == "edge":
+            (folder / "scores.tsv").write_text(text)
+    summary = json.loads((out / "summary.json").read_text())
+    print(f"{summary['status']} at step {summary['steps']}, {score(folder / 'scores.tsv', folder)}")
+
+
+def published(prefix: str, fewest_targets: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Samples by genes, and the signs of genes by TFs."""
+    y = read(DATA / f"{prefix}expression.tsv.gz")
+    y = y.loc[:, y.std() > 0]
+    listed = pd.read_csv(DATA / f"{prefix}network.tsv.gz", sep="\t")
+    network = listed.pivot(index="gene", columns="tf", values="sign").reindex(y.columns).fillna(0)
+    return y, network.loc[:, (network != 0).sum() >= fewest_targets]
+
+
+def saved(y: pd.DataFrame, network: pd.DataFrame, folder: Path) -> Bindings:
+    y.rename_axis(index="sample").to_csv(folder / "expression.tsv", sep="\t")
+    network.rename_axis(index="gene").to_csv(folder / "prior.tsv", sep="\t")
+    return {"expression": folder / "expression.tsv", "network": folder / "prior.tsv"}
+
+
+def edges(arguments: argparse.Namespace, folder: Path) -> None:
+    """The validation of `famc network`, with the first split as its seed."""
+
+    def validate(name: str, data: Bindings, *options: object) -> None:
+        out = folder / name
+        command = ["network", "grn", *bind(data), "--out", out, "--seed", arguments.splits[0]]
+        print(name, run(*command, *options, *arguments.options), sep="\n")
+        print(read(out / "probabilities.tsv").to_string(index=False), flush=True)
+
+    validate("bsubtilis", {"expression": ARRAYS, "network": DATA / "bsubtilis/gold_standard.tsv.gz"})
+    for prefix in ("mesc_semrau/", "yeast_tf_perturbations/induction_", "beeline_mdc/", "ecoli_precise/"):
+        data = saved(*published(prefix, 5), folder)
+        validate(prefix.split("/")[0], data)
+    validate("ecoli_operons", data, "--groups", DATA / "ecoli_precise/operons.tsv.gz")
+
+
+def activities(arguments: argparse.Namespace, folder: Path) -> None:
+    """The perturbed TF's mean percentile among the TFs of its sample. The knockouts' network has no signs."""
+    for name in ("induction", "knockout"):
+        y, network = published(f"yeast_tf_perturbations/{name}_", 2)
+        r = np.corrcoef(y - y.mean(), network.T)[: len(y), len(y) :]
+        found = {
+            "grn": Fit("grn", saved(y, network, folder), *arguments.options).table("export", "activity"),
+            "linear model": pd.DataFrame(r / np.sqrt(1 - r**2), y.index, network.columns),
+        }
+        for method, activity in found.items():
+            scores = (activity - activity.median()) / activity.std()
+            ranks = ((scores if name == "induction" else scores.abs()).rank(axis=1) - 1) / (
+                scores.shape[1] - 1
+            )
+            print(f"{name}, {method}: {np.mean([ranks.loc[tf, tf] for tf in y.index if tf in ranks]):.3f}")
 
 
 def pbmc(arguments: argparse.Namespace, _: Path) -> None:
@@ -146,11 +214,12 @@ def inferelator(arguments: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (bsubtilis, search, yeast, pbmc, inferelator)}
+    parts = {part.__name__: part for part in (edges, activities, human, bsubtilis, search, pbmc, inferelator)}
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to famc.")
     parser.add_argument("part", choices=parts)
     parser.add_argument("--splits", type=int, nargs="+", default=list(range(9)))
-    parser.add_argument("--cells", type=int, default=38225, help="of the simulated yeast")
+    parser.add_argument("--cells", type=int, default=10000, help="of the part human")
+    parser.add_argument("--genes", type=int, default=20000, help="likewise, with a TF for every 20")
     arguments, options = parser.parse_known_args()
     arguments.options = options
     with tempfile.TemporaryDirectory() as folder:

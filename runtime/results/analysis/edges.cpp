@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
@@ -12,10 +13,12 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/data/annotations.hpp"
 #include "runtime/data/fields.hpp"
 #include "runtime/data/read.hpp"
 #include "runtime/data/sparse_rows.hpp"
 #include "runtime/data/text/layout.hpp"
+#include "runtime/system/context.hpp"
 #include "runtime/system/keys.hpp"
 #include "runtime/system/wording.hpp"
 
@@ -159,16 +162,76 @@ EdgeScore score_prior(std::span<const double> prior, std::span<const double> sco
   return score_edges(sizes, gold, overlap);
 }
 
-std::vector<int> deal_folds(const EdgeMatrix& prior, std::uint64_t seed) {
-  std::vector<std::uint64_t> keys = label_keys(prior.genes, std::ssize(prior.genes));
-  for (std::size_t gene = 0; gene < keys.size(); ++gene) {
-    const auto row = std::span(prior.values).subspan(gene * prior.tfs.size(), prior.tfs.size());
-    const bool unknown = std::ranges::all_of(row, [](double value) { return value == 0; });
-    keys[gene] = (mix_keys(seed, keys[gene]) >> 1U) | (static_cast<std::uint64_t>(unknown) << 63U);
+double mean_aupr_of_tfs(std::span<const double> scores, std::span<const double> gold, std::size_t tfs) {
+  double total = 0;
+  double count = 0;
+  for (std::size_t tf = 0; tf < tfs; ++tf) {
+    std::vector<double> own;
+    std::vector<double> truth;
+    for (std::size_t cell = tf; cell < gold.size(); cell += tfs) {
+      own.push_back(scores[cell]);
+      truth.push_back(gold[cell]);
+    }
+    const EdgeScore score = score_edges(own, truth, true);
+    if (score.edges == 0) continue;
+    total += score.aupr;
+    ++count;
   }
+  return total / count;
+}
+
+std::vector<ProbabilityBin> bin_probabilities(std::span<const double> scores, std::span<const double> gold) {
+  constexpr std::array limits = {0.0, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0};
+  std::vector<ProbabilityBin> bins;
+  for (std::size_t i = 1; i < limits.size(); ++i) bins.push_back({limits[i - 1], limits[i]});
+  for (std::size_t cell = 0; cell < gold.size(); ++cell) {
+    if (std::isnan(gold[cell]) || std::isnan(scores[cell])) continue;
+    // Quadrature may round a certainty to just above 1.
+    if (scores[cell] < 0 || scores[cell] > 1 + 1e-5) return {};
+    ProbabilityBin& bin = *std::find_if(bins.begin(), bins.end() - 1,
+                                        [&](const ProbabilityBin& one) { return scores[cell] < one.to; });
+    ++bin.cells;
+    bin.promised += (scores[cell] - bin.promised) / bin.cells;
+    bin.found += ((gold[cell] != 0 ? 1 : 0) - bin.found) / bin.cells;
+  }
+  std::erase_if(bins, [](const ProbabilityBin& bin) { return bin.cells == 0; });
+  return bins;
+}
+
+std::vector<std::uint64_t> read_groups(const std::string& source, const Names& genes) {
+  std::vector<std::uint64_t> keys = label_keys(genes, std::ssize(genes));
+  if (source.empty()) return keys;
+  std::vector<Annotation> columns;
+  const std::size_t matched = add_annotations(source, genes, columns);
+  if (columns.size() != 1)
+    throw UserError(fmt::format("{}: say which column holds the groups, as in PATH:COLUMN", source));
+  notify(fmt::format("{} covers {} of the {} genes.", source, matched, genes.size()));
+  const auto& [name, levels, values, input] = columns[0];
+  for (std::size_t gene = 0; gene < keys.size(); ++gene) {
+    if (std::isnan(values[gene])) continue;
+    keys[gene] = hash_of(levels.empty() ? fmt::to_string(values[gene])
+                                        : levels[static_cast<std::size_t>(values[gene])]);
+  }
+  return keys;
+}
+
+std::vector<int> deal_folds(const EdgeMatrix& prior, const std::vector<std::uint64_t>& groups,
+                            std::uint64_t seed) {
+  std::unordered_set<std::uint64_t> known;
+  for (std::size_t cell = 0; cell < prior.values.size(); ++cell) {
+    if (prior.values[cell] != 0) known.insert(groups[cell / prior.tfs.size()]);
+  }
+  std::vector<std::uint64_t> keys = groups;
+  for (std::uint64_t& key : keys)
+    key = (mix_keys(seed, key) >> 1U) | (static_cast<std::uint64_t>(!known.contains(key)) << 63U);
   std::vector<int> folds(keys.size());
-  int dealt = 0;
-  for (const std::size_t gene : order_by(keys)) folds[gene] = dealt++ % fold_count;
+  std::array<std::size_t, fold_count> sizes{};
+  std::unordered_map<std::uint64_t, int> dealt;
+  for (const std::size_t gene : order_by(keys)) {
+    const auto smallest = static_cast<int>(std::ranges::min_element(sizes) - sizes.begin());
+    folds[gene] = dealt.try_emplace(keys[gene], smallest).first->second;
+    ++sizes[folds[gene]];
+  }
   return folds;
 }
 

@@ -38,11 +38,32 @@ EdgeScore score_edges(std::span<const double> scores, std::span<const double> go
 EdgeScore score_prior(std::span<const double> prior, std::span<const double> scores,
                       std::span<const double> gold, bool overlap = false);
 
+/// The mean AUPR of the TFs that have an edge, each by itself, so that no TF's number of targets counts. It
+/// leaves out the cells without a score.
+double mean_aupr_of_tfs(std::span<const double> scores, std::span<const double> gold, std::size_t tfs);
+
+/// The cells whose scores, taken as probabilities, lie in one range.
+struct ProbabilityBin {
+  double from = 0;
+  double to = 0;
+  double cells = 0;
+  double promised = 0;  ///< their mean score
+  double found = 0;     ///< the share of them that are edges
+};
+
+/// The bins that hold any cell; none unless every score is between 0 and 1.
+std::vector<ProbabilityBin> bin_probabilities(std::span<const double> scores, std::span<const double> gold);
+
 inline constexpr int fold_count = 5;
 
-/// Deals the genes into folds, those with a known edge first, in an order that their names and the seed
-/// decide.
-std::vector<int> deal_folds(const EdgeMatrix& prior, std::uint64_t seed);
+/// A key for each gene, which those of a group share. `source` is PATH[:COLUMN], a table of genes and their
+/// groups; a gene that it lacks is a group of its own, as all are if it is empty.
+std::vector<std::uint64_t> read_groups(const std::string& source, const std::vector<std::string>& genes);
+
+/// Deals whole groups of genes into folds, those with a known edge first, in an order that their keys and the
+/// seed decide.
+std::vector<int> deal_folds(const EdgeMatrix& prior, const std::vector<std::uint64_t>& groups,
+                            std::uint64_t seed);
 
 /// `values` with the rows of one fold set to `filler`, or with `others` all the other rows.
 std::vector<double> blank_rows(std::vector<double> values, const std::vector<int>& folds, int fold,

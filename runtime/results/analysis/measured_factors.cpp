@@ -19,7 +19,8 @@ std::vector<FactorSet> measurable_sets(const Model& model) {
   for (FactorSet& set : sets) {
     std::vector<FactorView> kept;
     for (const FactorView& view : set.views) {
-      if (view.loadings.variables.empty()) continue;
+      // Given loadings are covariates of the features, unless the model learns a scale for them.
+      if (view.loadings.variables.empty() && !(view.multiplier && view.multiplier->is_random())) continue;
       if (kept.empty() || kept.back().observation != view.observation) {
         kept.push_back(view);
       } else if (!kept.back().multiplier && view.multiplier) {
@@ -120,6 +121,7 @@ ViewSummary measure_view(const Model& model, const Dataset& data, const FactorVi
     const SumsOfSquares sums = sums_of_squares(group, scores, loadings, units, slope);
     if (groups >= 0) summary.per_group.push_back(sums.shares());
     mark_active(sums, measured.table.active);
+    if (view.loadings.variables.empty()) mark_coherent(group, loadings, measured.table.active);
     overall += sums;
   }
   mark_active(overall, measured.table.active);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "compiler/structure/structure.hpp"
 #include "runtime/data/sparse_rows.hpp"
 
 namespace famc {
@@ -65,10 +66,36 @@ Request edge_request(const Model& model, Statistic statistic, const std::string&
   return {quantity != nullptr ? quantity->value : Node(), model.inputs[prior_index(model)].axes, statistic};
 }
 
-std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic) {
+std::vector<Request> ranking_requests(const Model& model) {
+  std::vector requests{edge_request(model, Statistic::Mean), edge_request(model, Statistic::Sd)};
+  if (const Request support = edge_request(model, Statistic::Mean, "support"); support.value)
+    requests.push_back(support);
+  return requests;
+}
+
+std::vector<std::vector<double>> edge_summaries(const Problem& problem, const Posterior& posterior,
+                                                const std::vector<Statistic>& statistics) {
   Model model = fork(problem.model);
-  const auto values = summarise(model, problem.data, posterior, {edge_request(model, statistic)});
-  return {values[0].begin(), values[0].end()};
+  std::vector<Request> requests;
+  requests.reserve(statistics.size());
+  for (const Statistic statistic : statistics) requests.push_back(edge_request(model, statistic));
+  std::vector<std::vector<double>> summaries;
+  for (const std::vector<float>& values : summarise(model, problem.data, posterior, requests))
+    summaries.emplace_back(values.begin(), values.end());
+  return summaries;
+}
+
+bool edges_follow_fit(const Model& model) {
+  std::vector<Node> ties;
+  for (const Observation& observation : model.observations) ties.push_back(observation.log_density);
+  for (const Target& target : model.targets) ties.push_back(target.term);
+  for (const Variable& variable : model.variables) {
+    if (variable.log_prior && variables_in(model, variable.log_prior).size() > 1)
+      ties.push_back(variable.log_prior);
+  }
+  const std::vector<int> own = variables_in(model, over_edges(model, "edge")->value);
+  return std::ranges::any_of(
+      ties, [&](Node tie) { return std::ranges::find_first_of(own, variables_in(model, tie)) != own.end(); });
 }
 
 }  // namespace famc

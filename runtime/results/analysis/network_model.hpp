@@ -20,6 +20,13 @@ void replace_prior(Problem& problem, const std::vector<double>& values);
 /// For the posterior mean or sd of an export, in the prior's order. Its value is null unless the export has
 /// the prior's axes.
 Request edge_request(const Model& model, Statistic statistic, const std::string& name = "edge");
-std::vector<double> edge_summary(const Problem& problem, const Posterior& posterior, Statistic statistic);
+/// The mean of `edge`, its sd and, if there is one, the mean of `support`. They share most of their work.
+std::vector<Request> ranking_requests(const Model& model);
+/// Those of `edge` that are asked for, in the prior's order.
+std::vector<std::vector<double>> edge_summaries(const Problem& problem, const Posterior& posterior,
+                                                const std::vector<Statistic>& statistics);
+
+/// False if `edge` uses no variable that the data inform, so that no step ranks edges better than another.
+bool edges_follow_fit(const Model& model);
 
 }  // namespace famc

@@ -153,6 +153,31 @@ SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const 
   return sums;
 }
 
+void mark_coherent(const Centred& group, const Matrix& loadings, std::vector<bool>& active) {
+  // The length of unit noise has an sd of 0.7, so it is this far above its mean in one fit of 5,000.
+  constexpr double margin = 2.5;
+  if (group.rows.empty()) return;
+  Matrix weights(loadings.rows, loadings.columns);
+  std::vector<double> by_chance(loadings.columns);
+  for (std::int64_t feature = 0; feature < loadings.rows; ++feature) {
+    for (std::int64_t k = 0; group.squares[feature] > 0 && k < loadings.columns; ++k) {
+      const double weight = loadings[feature][k] * group.counts[feature] / group.squares[feature];
+      weights[feature][k] = static_cast<float>(weight);
+      by_chance[k] += weight * weight * group.squares[feature];
+    }
+  }
+  const Matrix sums = multiply(group, weights);
+  std::vector<double> found(loadings.columns);
+  for (std::int64_t row = 0; row < sums.rows; ++row) {
+    for (std::int64_t k = 0; k < sums.columns; ++k)
+      found[k] += static_cast<double>(sums[row][k]) * sums[row][k];
+  }
+  const double least_ratio = std::pow(1 + (margin / std::sqrt(static_cast<double>(sums.rows))), 2);
+  for (std::size_t k = 0; k < active.size(); ++k) {
+    if (found[k] > least_ratio * by_chance[k]) active[k] = true;
+  }
+}
+
 std::vector<double> column_correlations(const Matrix& a) {
   const Small products = gram(centre_columns(a));
   std::vector<double> correlations;

@@ -35,6 +35,10 @@ struct SumsOfSquares {
 SumsOfSquares sums_of_squares(const Centred& group, const Matrix& scores, const Matrix& loadings,
                               const Matrix& units, std::optional<double> largest_slope);
 
+/// For loadings that were given, not fitted: marks the factors along which the standardised data vary more
+/// than independent features would.
+void mark_coherent(const Centred& group, const Matrix& loadings, std::vector<bool>& active);
+
 /// Pearson's correlations between the columns, row-major; 0 for a constant column.
 std::vector<double> column_correlations(const Matrix& a);
 

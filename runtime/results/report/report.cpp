@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
+#include "runtime/results/analysis/baselines.hpp"
 #include "runtime/results/analysis/network_model.hpp"
 #include "runtime/results/report/gather.hpp"
 #include "runtime/results/store/kept_response.hpp"
@@ -56,7 +57,8 @@ Json describe_variables(Query& saved) {
 }
 
 /// A tie is one threshold, so no order of the cells affects the curve. Null if `gold` has no edge.
-Json precision_recall(const char* name, const std::vector<double>& scores, const std::vector<double>& gold) {
+Json precision_recall(const std::string& name, const std::vector<double>& scores,
+                      const std::vector<double>& gold) {
   const EdgeScore score = score_edges(scores, gold);
   if (score.edges == 0) return nullptr;
   std::vector<std::pair<double, bool>> ranked;
@@ -81,7 +83,8 @@ Json precision_recall(const char* name, const std::vector<double>& scores, const
   return curve;
 }
 
-Json describe_curves(const EdgeMatrix& means, const EdgeMatrix& prior, const std::string& source) {
+Json describe_curves(const Problem& problem, const EdgeMatrix& means, const EdgeMatrix& prior,
+                     const std::string& source) {
   report_progress({"scoring the edges against " + source});
   const EdgeMatrix gold = read_edges(source, 0);
   const std::vector<double> scores = align_edges(means, gold, NAN);
@@ -95,12 +98,17 @@ Json describe_curves(const EdgeMatrix& means, const EdgeMatrix& prior, const std
       std::fill_n(unseen.data() + first, width, NAN);
     }
   }
-  Json curves = Json::array();
-  for (const Json& curve : {precision_recall("All genes", scores, gold.values),
-                            precision_recall("Genes with no prior edge", scores, unseen)}) {
-    if (!curve.is_null()) curves.push_back(curve);
+  Json curves = Json::array({precision_recall("All genes", scores, gold.values)});
+  if (curves[0].is_null()) throw UserError(source + " has no edge");
+  const Json own = precision_recall("Genes with no prior edge", scores, unseen);
+  if (own.is_null()) return curves;
+  curves.push_back(own);
+  const auto baselines = score_baselines(problem, align_edges({gold.genes, gold.tfs, unseen}, prior, NAN));
+  for (std::size_t index = 0; index < baselines.size(); ++index) {
+    curves.push_back(precision_recall(fmt::format("The same, by {}", baseline_names[index]),
+                                      align_edges({prior.genes, prior.tfs, baselines[index]}, gold, NAN),
+                                      unseen));
   }
-  if (curves.empty()) throw UserError(source + " has no edge");
   return curves;
 }
 
@@ -108,12 +116,10 @@ Json describe_curves(const EdgeMatrix& means, const EdgeMatrix& prior, const std
 Json describe_network(Query& saved, const std::string& gold) {
   if (gold.empty() && !is_network(saved.model)) return nullptr;
   const EdgeMatrix prior = prior_of(saved.result.problem);
-  const EdgeMatrix means{prior.genes, prior.tfs, edge_summary(saved.result, Statistic::Mean)};
-  const std::vector<double> sds = edge_summary(saved.result, Statistic::Sd);
-  const auto top_edges = [&](bool known) {
-    const auto key = [&](std::size_t cell) {
-      return (prior.values[cell] != 0) == known ? means.values[cell] : NAN;
-    };
+  Ranking ranking = rank_edges(saved.result);
+  const EdgeMatrix means{prior.genes, prior.tfs, std::move(ranking.means)};
+  const std::vector<double>& sds = ranking.sds;
+  const auto top_edges = [&](const std::function<double(std::size_t)>& key) {
     Places cells = largest(sds.size(), most_edges, key);
     std::erase_if(cells, [&](std::size_t cell) { return std::isnan(key(cell)); });
     return collect(cells, [&](std::size_t cell) {
@@ -123,9 +129,15 @@ Json describe_network(Query& saved, const std::string& gold) {
                   {"sd", rounded(sds[cell])}};
     });
   };
-  return {{"known", top_edges(true)},
-          {"novel", top_edges(false)},
-          {"curves", gold.empty() ? Json::array() : describe_curves(means, prior, gold)}};
+  const auto is_known = [&](std::size_t cell) { return prior.values[cell] != 0; };
+  const auto doubt = [&](std::size_t cell) {
+    return is_known(cell) && ranking.supports[cell] < 0 ? -means.values[cell] : NAN;
+  };
+  return {
+      {"known", top_edges([&](std::size_t cell) { return is_known(cell) ? means.values[cell] : NAN; })},
+      {"novel", top_edges([&](std::size_t cell) { return is_known(cell) ? NAN : means.values[cell]; })},
+      {"doubted", top_edges(doubt)},
+      {"curves", gold.empty() ? Json::array() : describe_curves(saved.result.problem, means, prior, gold)}};
 }
 
 Json describe_fit(const Result& result, const Json& inputs, const ReportOptions& options,

@@ -20,6 +20,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr double seconds_worth_keeping = 3;
+constexpr const char* unnamed_task = "computing posterior summaries";
 
 const char* word_for(Statistic statistic) { return statistic == Statistic::Sd ? "sd" : "mean"; }
 
@@ -27,6 +28,12 @@ const char* word_for(Statistic statistic) { return statistic == Statistic::Sd ? 
 std::string name_of(const Query& query, const Request& request) {
   const auto found = std::ranges::find(query.model.quantities, request.value, &Quantity::value);
   return found == query.model.quantities.end() ? "" : found->name;
+}
+
+std::string task_of(const Query& query, const Request& request) {
+  const std::string name = name_of(query, request);
+  return name.empty() ? unnamed_task
+                      : fmt::format("computing the {} of {}", word_for(request.statistic), name);
 }
 
 /// Empty if there is nowhere to keep it. The file holds a seal, and then the values.
@@ -63,6 +70,39 @@ void keep(const Query& query, const Request& request, const std::vector<float>& 
   }
 }
 
+/// Whole summaries of a network that are cheaper to make at once than one by one.
+std::vector<std::vector<float>> summarise_together(Query& query, std::vector<Request> requests) {
+  std::vector<std::vector<float>> all;
+  for (const Request& request : requests) {
+    if (auto kept = find_kept(query, request)) all.push_back(*std::move(kept));
+  }
+  if (all.size() == requests.size()) return all;
+  all.clear();
+  const Stopwatch watch;
+  for (Request& request : requests) {
+    if (request.statistic == Statistic::Sd && edges_follow_fit(query.model))
+      request.response = response_of(query.result);
+  }
+  report_progress({task_of(query, requests[0])});
+  all = summarise(query.model, query.data, query.posterior, requests);
+  if (watch.seconds() <= seconds_worth_keeping) return all;
+  for (std::size_t index = 0; index < all.size(); ++index) keep(query, requests[index], all[index]);
+  return all;
+}
+
+/// A request that was kept, or that is made together with others.
+std::optional<std::vector<float>> find_whole(Query& query, const Request& request) {
+  if (auto kept = find_kept(query, request)) return kept;
+  // An sd that needs the fit's response costs far more than its mean.
+  if (!is_network(query.model) || edges_follow_fit(query.model)) return std::nullopt;
+  const std::vector<Request> ranking = ranking_requests(query.model);
+  const auto same = std::ranges::find_if(ranking, [&](const Request& one) {
+    return one.value == request.value && one.axes == request.axes && one.statistic == request.statistic;
+  });
+  if (same == ranking.end()) return std::nullopt;
+  return std::move(summarise_together(query, ranking)[same - ranking.begin()]);
+}
+
 }  // namespace
 
 std::optional<std::vector<float>> find_kept(const Query& query, const Request& request) {
@@ -80,16 +120,13 @@ std::optional<std::vector<float>> find_kept(const Query& query, const Request& r
 
 void summarise_and_keep(Query& query, const std::vector<Request>& requests, const RowsSink& sink) {
   const Request& request = requests.at(0);
-  if (auto kept = requests.size() == 1 ? find_kept(query, request) : std::nullopt) {
+  if (auto kept = requests.size() == 1 ? find_whole(query, request) : std::nullopt) {
     std::vector<std::vector<float>> all(1);
     all[0] = *std::move(kept);
     sink(0, all);
     return;
   }
-  const std::string name = name_of(query, request);
-  const std::string task = name.empty() || requests.size() > 1
-                               ? "computing posterior summaries"
-                               : fmt::format("computing the {} of {}", word_for(request.statistic), name);
+  const std::string task = requests.size() > 1 ? unnamed_task : task_of(query, request);
   const Stopwatch watch;
   std::vector<Request> corrected = requests;
   if (request.statistic == Statistic::Sd) corrected[0].response = response_of(query.result);
@@ -106,17 +143,19 @@ void summarise_and_keep(Query& query, const std::vector<Request>& requests, cons
       });
 }
 
-std::vector<double> edge_summary(const Result& result, Statistic statistic, const std::string& name) {
+Ranking rank_edges(const Result& result) {
   Query query(result);
-  const Request request = edge_request(query.model, statistic, name);
-  std::vector<double> values;
-  if (request.value) {
-    summarise_and_keep(query, {request}, [&](std::int64_t, const auto& runs) {
-      values.insert(values.end(), runs[0].begin(), runs[0].end());
-    });
-  }
-  values.resize(entries_of(query, request), NAN);
-  return values;
+  std::vector<std::vector<float>> all = summarise_together(query, ranking_requests(query.model));
+  all.resize(3, std::vector<float>(all[0].size(), NAN));
+  return {{all[0].begin(), all[0].end()}, {all[1].begin(), all[1].end()}, {all[2].begin(), all[2].end()}};
+}
+
+std::vector<double> edge_effects(const Result& result) {
+  Query query(result);
+  const Request request = edge_request(query.model, Statistic::Mean, "effect");
+  if (!request.value) return std::vector<double>(entries_of(query, request), NAN);
+  const std::vector<std::vector<float>> all = summarise_together(query, {request});
+  return {all[0].begin(), all[0].end()};
 }
 
 }  // namespace famc

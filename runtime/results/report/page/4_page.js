@@ -93,9 +93,20 @@ function comparisonSection(rows) {
   );
 }
 
-function validationSection({ evaluation = [], calibration = [], search = [] }) {
+function validationSection({ evaluation = [], calibration = [], probabilities = [], search = [] }) {
   const sources = distinct(evaluation.map((row) => row.data));
   const named = (row, name) => (sources.length > 1 ? `${row.data}: ${name}` : name);
+  const methods = [["model", ""], ["degree", "degree_"], ["correlation", "correlation_"], ["vote", "vote_"]];
+  const hidden = evaluation.filter((row) => "tf_aupr" in row && ["validation", "mean of folds"].includes(row.test));
+  const against = (title, figure) => {
+    const rows = hidden.flatMap((row) => methods.map(([name, prefix]) =>
+      ({ label: named(row, `${row.test}: ${name}`), value: parseFloat(row[prefix + figure]), colour: prefix ? GREY : COLOURS[0] })));
+    return rows.length > 0 &&
+      rowChart({ title, xLabel: "AUPR", rows, notes: rows.map((row) => number(row.value, 3)), bars: true, labelLength: 44, plotWidth: 200 });
+  };
+  const promises = distinct(probabilities.map((row) => row.data)).map((data) =>
+    ({ name: sources.length > 1 ? data : "fit", points: probabilities.filter((row) => row.data === data).map((row) => [row.promised, row.found]) }));
+  const scores = (row) => [named(row, row.test), ...methods.map(([, prefix]) => `${figureOf(row[prefix + "aupr"])} / ${figureOf(row[prefix + "tf_aupr"])}`)];
   const tests = rowChart({
     title: "AUPR of each test",
     xLabel: "AUPR",
@@ -112,14 +123,20 @@ function validationSection({ evaluation = [], calibration = [], search = [] }) {
   const line = (row) => [named(row, row.candidate), figureOf(row.aupr), figureOf(row.average_precision), figureOf(row.steps, 6), row.status, row.note];
   return section(
     "Validation",
-    "Scores on genes whose known edges were hidden from the fit. Tests with the whole prior, in grey, mostly measure the prior.",
+    "Scores on genes whose known edges were hidden from the fit. Tests with the whole prior, in grey, mostly measure the prior. " +
+      "Three baselines fit nothing: a TF's number of known targets, the correlation with their mean, and a vote among co-expressed genes.",
+    figures(against("Against the baselines, pooled", "aupr"), against("Against the baselines, mean of TFs", "tf_aupr")),
     figures(tests, series[0]?.points.length > 0 &&
-      lineChart({ title: "Calibration", xLabel: "Edges kept, least uncertain first (%)", yLabel: "AUPR", series, dots: true, width: 400, height: 280 })),
+      lineChart({ title: "Calibration", xLabel: "Edges kept, least uncertain first (%)", yLabel: "AUPR", series, dots: true, width: 400, height: 280 }),
+      promises.length > 0 &&
+      lineChart({ title: "Scores as probabilities", xLabel: "Mean score", yLabel: "Share that are edges", dots: true, width: 400, height: 280,
+                  series: [...promises, { name: "ideal", points: [[0, 0], [1, 1]], dashed: true }] })),
+    hidden.length > 0 && table(["AUPR, pooled / mean of TFs", "Model", "Degree", "Correlation", "Vote"], evaluation.map(scores)),
     table(["Candidate", "Validation AUPR", "Average precision", "Steps", "Status", "Note"], search.map(line)),
   );
 }
 
-function edgesSection({ known: given, novel, curves }) {
+function edgesSection({ known: given, novel, doubted = [], curves }) {
   const chart = (title, edges) =>
     edges.length > 0 &&
     rowChart({ title, xLabel: "Edge score", labelLength: 36,
@@ -132,7 +149,7 @@ function edgesSection({ known: given, novel, curves }) {
       section("Precision and recall", "Against the gold standard, with each curve's AUPR. Only the genes with no prior edge show what was learnt from expression.",
               lineChart({ title: "Precision and recall", xLabel: "Recall", yLabel: "Precision", series, xs: [0, 1], ys: [0, 1.02], height: 380 })),
     section("Top edges", "Posterior means." + aboutIntervals([...novel, ...given]),
-            figures(chart("Not in the prior", novel), chart("In the prior", given)),
+            figures(chart("Not in the prior", novel), chart("In the prior", given), chart("In the prior, and contradicted by the data", doubted)),
             folded("More edges", table(["TF", "Gene", "Score", "SD", "In the prior"], [...novel.map(line("no")), ...given.map(line("yes"))]))),
   ];
 }
