@@ -207,6 +207,12 @@ def test_a_tf_is_active_if_its_known_targets_vary_together(famc):
     )
 
 
+def test_grn_fits_fewer_samples_than_it_has_factors(famc):
+    activity, _ = simulate(famc, cells=6)
+    famc("fit", "grn", *DATA, "--out", "fit")
+    assert np.diag(np.corrcoef(activity.T, famc.table("export", "fit", "activity").T)[:6, 6:]).mean() > 0.7
+
+
 def test_grn_takes_counts_and_cpm_alike(famc):
     simulate(famc, counts=True, cells=400)
     counts = read(famc, "expression.tsv", index_col=0)

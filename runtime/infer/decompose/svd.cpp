@@ -134,6 +134,7 @@ Components truncated_svd(const std::vector<WeightedView>& views, const std::vect
   const std::int64_t rows = std::ssize(row_keys);
   std::int64_t columns = 0;
   for (const WeightedView& view : views) columns += std::ssize(view.weights);
+  if (known.columns >= rows) return {Matrix(rows, 0), Matrix(columns, 0), 0};
 
   // The padding is multiplied in any case, so it may as well oversample.
   Matrix basis(rows, Matrix(0, std::min({count, rows, columns}) + oversampling).stride);
