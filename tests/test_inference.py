@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,7 +67,9 @@ def test_a_regression_in_awkward_units_has_its_closed_form(famc):
     sd = np.diag(precision) ** -0.5
     assert summary["status"] == "converged"
     assert abs((np.r_[scalar(famc, "a"), vector(famc, "b")] - mean) / sd).max() < 0.05
-    assert np.r_[scalar(famc, "a", "sd"), vector(famc, "b", "sd")] == pytest.approx(sd, rel=1e-3)
+    assert np.r_[scalar(famc, "a", "sd"), vector(famc, "b", "sd")] == pytest.approx(
+        np.diag(np.linalg.inv(precision)) ** 0.5, rel=1e-3
+    )
     at_mean = stats.norm.logpdf(y, design @ mean, 50).sum() + stats.norm.logpdf(mean, 0, 1e5).sum()
     assert summary["elbo"] == pytest.approx(at_mean + np.log(np.sqrt(2 * np.pi) * sd).sum(), abs=0.02)
     assert summary["elbo_se"] == 0
@@ -93,13 +96,13 @@ def test_a_regression_with_unknown_noise_matches_least_squares(famc, unknowns, l
 
 
 @pytest.mark.parametrize("level", [0.0, 3.0, 4e6])
-def test_gamma_poisson_gets_the_best_log_normal(famc, level):
+def test_gamma_poisson_has_its_posteriors_mean_and_sd(famc, level):
     y = np.random.default_rng(4).poisson(level, 20)
     fit(famc, "axis s\ndata y[s]\nlatent rate ~ Gamma(2, 0.5)\nobserve y ~ Poisson(rate)\n", y=y)
     shape, rate = 2 + y.sum(), 0.5 + len(y)
-    sd = shape / rate * np.sqrt(np.expm1(1 / shape))
+    sd = np.sqrt(shape) / rate
     assert scalar(famc, "rate") == pytest.approx(shape / rate, abs=0.02 * sd)
-    assert scalar(famc, "rate", "sd") == pytest.approx(sd, rel=0.01)
+    assert scalar(famc, "rate", "sd") == pytest.approx(sd, rel=0.01 + 0.04 / shape)
 
 
 def test_a_spike_and_slab_has_its_exact_posterior(famc):
@@ -129,7 +132,8 @@ def test_a_posterior_without_a_closed_form_and_its_elbo_match_quadrature(famc, i
         return -(weights @ joint + stats.norm.entropy(0, np.exp(guide[1])))
 
     best = optimize.minimize(loss, [0, 0])
-    mean, sd = scalar(famc, "x"), scalar(famc, "x", "sd")
+    with h5py.File(famc.folder / "fit/fit.h5") as file:
+        mean, sd = scalar(famc, "x"), float(np.exp(file["posterior/x/log_scale"][()]))
     assert mean == pytest.approx(best.x[0], abs=0.1 * sd)
     assert sd == pytest.approx(np.exp(best.x[1]), rel=0.05)
     assert (summary["elbo_se"] > 0) == is_drawn

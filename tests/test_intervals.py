@@ -101,6 +101,54 @@ def test_what_the_data_cannot_identify_has_no_sd(famc):
     assert scalar_sd(famc, "total") == pytest.approx(np.sqrt(covariance.sum()), rel=0.01)
 
 
+def test_many_effects_that_the_data_cannot_identify_have_no_sd(famc):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(50, 2))[:, [0, 0, 1]]
+    text = """axis row, gene, column
+data x[row, column]
+data y[row, gene]
+param b[gene, column]
+observe y ~ Normal(sum(column, x * b), 1)"""
+    fit(famc, text, x=(x, "r", "c"), y=(rng.normal(size=(50, 200)), "r", "g"))
+    found = sd(famc, "b")
+    assert np.isnan(found[:, :2]).all()
+    assert np.median(found[:, 2]) == pytest.approx(np.sqrt(np.linalg.pinv(x.T @ x)[2, 2]), rel=0.03)
+
+
+def test_a_saddle_elsewhere_is_reported_and_spoils_no_other_sd(famc):
+    x, y = regression(0)
+    x[:, 1] -= 2000
+    text = LINEAR.format("latent b[column] ~ Normal(0, 100)") + "param m\ntarget += m^2 - m^4"
+    fit(famc, text, x=(x, "r", "c"), y=(y, "r", "y"))
+    exact = np.sqrt(np.diag(np.linalg.inv(x.T @ x / 0.25 + 1e-4 * np.eye(4))))
+    np.testing.assert_allclose(sd(famc, "b"), exact, rtol=0.01)
+    assert "short of an optimum" in famc("export", "fit", "b", "--stat", "sd").stderr
+
+
+@pytest.mark.parametrize("declaration", ["param b[column]", "latent b[column] ~ Normal(0, 1e4)"])
+def test_new_samples_inherit_the_uncertainty_of_what_they_share(famc, declaration):
+    x, y = regression(0)
+    fit(famc, LINEAR.format(declaration), x=(x, "r", "c"), y=(y, "r", "y"))
+    new = x[:5] + np.array([0, 60, 0, 0])
+    pd.DataFrame(new).add_prefix("n", axis=0).add_prefix("c").to_csv(famc.folder / "new.tsv", sep="\t")
+    found = famc.table("predict", "fit", "y", "--data", "x=new.tsv", "--stat", "sd").to_numpy().squeeze()
+    expected = np.sqrt(0.25 + np.einsum("ij,jk,ik->i", new, np.linalg.inv(x.T @ x / 0.25), new))
+    np.testing.assert_allclose(found, expected, rtol=0.01)
+
+
+def test_a_point_estimate_at_its_bound_has_no_sd(famc):
+    x, _ = regression(0)
+    fit(
+        famc,
+        LINEAR.format("param b[column] : positive"),
+        x=(x[:, 2:], "r", "c"),
+        y=(2 * x[:, 2] - x[:, 3], "r", "y"),
+    )
+    found = sd(famc, "b")
+    assert found[0] == pytest.approx(0.5 / np.linalg.norm(x[:, 2]), rel=0.01)
+    assert np.isnan(found[1])
+
+
 def test_draws_find_a_global_ridge_among_many_local_effects(famc):
     rng = np.random.default_rng(2)
     member, year = np.arange(2400) % 800, rng.integers(1995, 2025, 2400)

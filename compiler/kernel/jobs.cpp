@@ -5,8 +5,8 @@ namespace {
 
 /// With no more rows than this, a tile holds them all.
 constexpr double untiled_rows = 32;
-/// In tiles. A lone worker's piece of the rows must repay its own copy of the sums over them.
-constexpr std::int64_t shortest_lone_piece = 8;
+/// A lone worker's piece of the rows must repay its own copy of the sums over them.
+constexpr std::int64_t shortest_lone_piece = 192;
 /// Work that makes fewer pieces than this is left whole, and fused with what comes before and after it.
 constexpr std::int64_t fewest_pieces = 64;
 
@@ -52,7 +52,7 @@ bool Jobs::has_partials(Node node) const {
 
 std::int64_t Jobs::row_pieces(Axis row) const {
   return target.workers > 1 ? ceil_div(graph.size(row), target.tile_rows)
-                            : graph.size(row) / (shortest_lone_piece * target.tile_rows);
+                            : graph.size(row) / shortest_lone_piece;
 }
 
 bool Jobs::splits(Axis lane, Axis row) const {

@@ -286,10 +286,9 @@ class Integrator {
     const Moments& x = leaves_.at(leaf);
     const Node coefficient = linear_coefficient(node[0], leaf);
     if (!coefficient || !summed_axes(node).has(x.joint)) throw Obstacle{{leaf}, node};
-    const Node at_mean = variance(simplify(sum({x.joint}, substitute(node[0], {{leaf, x.mean}}))));
+    const Node at_mean = variance(simplify(sum(summed_axes(node), substitute(node[0], {{leaf, x.mean}}))));
     const Node reach = mean(simplify(pow(sum({x.joint}, x.mixing * coefficient), 2)));
-    return sum(summed_axes(node) - Axes{x.joint},
-               at_mean + sum(x.mixing->axes - Axes{x.joint}, x.mixed_variance * reach));
+    return at_mean + sum((summed_axes(node) | x.mixing->axes) - Axes{x.joint}, x.mixed_variance * reach);
   }
 
   Graph& graph_;

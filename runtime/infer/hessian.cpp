@@ -25,18 +25,15 @@ Hessian::Hessian(Model& model, const Dataset& data, const FitOptions& options, c
   curvature_.confine(objective_, is_free);
   const std::map<std::size_t, Node>& log_units = objective_.plan().log_units;
   if (!log_units.empty()) curvature_.measure_units(objective_, 0, true);
-  for (const bool is_kept : {true, false}) {
-    for (const Curvature::Entry& entry : curvature_.entries) {
-      if (!is_free[entry.variable] || (entry.part != LogScale) != is_kept) continue;
-      const Response::Entry place{static_cast<std::int64_t>(entry.variable), entry.part, size_,
-                                  std::ssize(posterior[entry.variable][entry.part])};
-      parts_.emplace_back(&entry, place);
-      size_ += place.count;
-      if (log_units.contains(entry.variable))
-        point_units[kept.size()] =
-            first_unit * array_of(objective_.device().download(log_units.at(entry.variable))).exp();
-      if (is_kept) kept.push_back(place);
-    }
+  for (const Curvature::Entry& part : curvature_.entries) {
+    if (!is_free[part.variable]) continue;
+    if (log_units.contains(part.variable))
+      point_units[entries.size()] =
+          first_unit * array_of(objective_.device().download(log_units.at(part.variable))).exp();
+    parts_.push_back(&part);
+    entries.push_back({static_cast<std::int64_t>(part.variable), part.part, size_,
+                       std::ssize(posterior[part.variable][part.part])});
+    size_ += entries.back().count;
   }
   if (std::ranges::count(is_free, false) > 0) return;
   std::set<std::pair<int, Axis>> held;
@@ -48,14 +45,14 @@ Hessian::Hessian(Model& model, const Dataset& data, const FitOptions& options, c
     if (set.labelled || scores == set.scores.variables.end() || set.views[0].loadings.variables.empty() ||
         !held.emplace(*scores, set.factor).second)
       continue;
-    hold_orientation(std::ranges::find(kept, *scores, &Response::Entry::variable) - kept.begin(), set.factor,
-                     posterior[*scores]);
+    hold_orientation(std::ranges::find(entries, *scores, &Response::Entry::variable) - entries.begin(),
+                     set.factor, posterior[*scores]);
   }
 }
 
 void Hessian::hold_orientation(std::size_t entry, Axis factor, const GuideValues& guide) {
   const Graph& graph = *objective_.whole.graph;
-  const Variable& variable = objective_.whole.variables[kept[entry].variable];
+  const Variable& variable = objective_.whole.variables[entries[entry].variable];
   const Eigen::Index factors = graph.size(factor);
   const auto step = static_cast<Eigen::Index>(
       graph.volume(Axes(std::vector(std::ranges::find(variable.axes, factor) + 1, variable.axes.end()))));
@@ -64,14 +61,14 @@ void Hessian::hold_orientation(std::size_t entry, Axis factor, const GuideValues
                                    : Eigen::ArrayXf(array_of(guide[LogScale]).exp());
   Orientation& held = orientations_.emplace_back();
   held.is_point = variable.guide == Guide::Point;
-  held.places.resize(kept[entry].count / factors, factors);
+  held.places.resize(entries[entry].count / factors, factors);
   held.scores.resizeLike(held.places);
   held.units.resizeLike(held.places);
   for (Eigen::Index k = 0; k < factors; ++k) {
     for (Eigen::Index row = 0; row < held.places.rows(); ++row) {
       const Eigen::Index at = (((row / step * factors) + k) * step) + (row % step);
       const float open = variable.gate ? 1 / (1 + std::exp(-guide[GateLogit][at])) : 1;
-      held.places(row, k) = kept[entry].start + at;
+      held.places(row, k) = entries[entry].start + at;
       held.scores(row, k) = open * guide[Location][at];
       held.units(row, k) = std::sqrt(open) * units[at];
     }
@@ -99,14 +96,14 @@ void Hessian::add_penalty(const Orientation& held, const Eigen::VectorXf& vector
 
 Eigen::VectorXf Hessian::operator()(const Eigen::VectorXf& vector) {
   throw_if_cancelled();
-  for (const auto& [entry, place] : parts_)
-    objective_.device().upload(entry->vectors[Curvature::Residual],
-                               std::span(vector.data() + place.start, place.count));
+  for (std::size_t i = 0; i < entries.size(); ++i)
+    objective_.device().upload(parts_[i]->vectors[Curvature::Residual],
+                               std::span(vector.data() + entries[i].start, entries[i].count));
   curvature_.multiply(objective_, 0);
   Eigen::VectorXf product(size_);
-  for (const auto& [entry, place] : parts_)
-    std::ranges::copy(objective_.device().download(entry->vectors[Curvature::Product]),
-                      product.data() + place.start);
+  for (std::size_t i = 0; i < entries.size(); ++i)
+    std::ranges::copy(objective_.device().download(parts_[i]->vectors[Curvature::Product]),
+                      product.data() + entries[i].start);
   for (const Orientation& held : orientations_) add_penalty(held, vector, product);
   return product;
 }

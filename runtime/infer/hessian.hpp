@@ -8,7 +8,7 @@
 
 namespace famc {
 
-/// Vectors are in the units of `Curvature`. The parts that a `Response` keeps come first.
+/// Vectors are in the units of `Curvature`.
 ///
 /// Free factors can be turned into each other at next to no cost, which would swamp every sd of theirs. So
 /// their orientation is held, by a penalty that leaves whatever does not depend on it as it is.
@@ -23,8 +23,8 @@ class Hessian {
   /// Of one product, in multiply-adds.
   double cost() const;
 
-  std::vector<Response::Entry> kept;
-  /// By the index in `kept`, the units of each point estimate.
+  std::vector<Response::Entry> entries;
+  /// By the index in `entries`, the units of each point estimate.
   std::map<std::size_t, Eigen::ArrayXf> point_units;
 
  private:
@@ -43,7 +43,7 @@ class Hessian {
 
   Curvature curvature_;
   Objective objective_;
-  std::vector<std::pair<const Curvature::Entry*, Response::Entry>> parts_;
+  std::vector<const Curvature::Entry*> parts_;  ///< for each of the entries
   Eigen::Index size_ = 0;
   std::vector<Orientation> orientations_;
 };

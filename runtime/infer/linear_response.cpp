@@ -19,10 +19,16 @@ using Eigen::VectorXf;
 
 /// Of parameters. Up to this many, the whole Hessian is formed and the result has no noise.
 constexpr Index most_exact = 512;
-/// Of a curvature, in the guides' units: float32 cannot tell less from none. The first holds for a whole
-/// Hessian that has been measured again along its own eigenvectors.
+/// Of the largest curvature: float32 cannot tell less from none. The first holds for a whole Hessian that has
+/// been measured again along its own eigenvectors.
 constexpr double least_exact_curvature = 1e-9;
-constexpr double least_curvature = 5e-7;
+constexpr double least_curvature = 1e-6;
+/// In the guides' units. Noise in a fit may bend its softest directions the wrong way by up to the first of
+/// these. By more than the second, it is at no optimum.
+constexpr double most_doubt = 3e-3;
+constexpr double least_saddle = 0.1;
+/// On a log scale or a logit. A point estimate whose unit is larger lies against its bound.
+constexpr float widest_bounded_unit = 1;
 /// The draws get as many products as the fit took steps, or as cost so many multiply-adds.
 constexpr double affordable_work = 3e10;
 constexpr double fewest_draws = 12;
@@ -44,17 +50,31 @@ struct Spectrum {
   VectorXd inverse_root;
   VectorXd is_flat;
 
-  Spectrum(const VectorXd& values, double least) {
-    // A fit that bends the wrong way by so much is known no better than that in any direction.
-    const double doubt = std::min(-values.minCoeff(), 1.0);
-    is_flat = (values.array().abs().max(doubt) < least).cast<double>();
-    inverse_root = (1 - is_flat.array()) * values.array().abs().max(std::max(doubt, least)).rsqrt();
+  bool is_saddle;
+
+  Spectrum(const VectorXd& values, double least) : is_saddle(values.minCoeff() < -least_saddle) {
+    least *= std::max(values.maxCoeff(), 1.0);
+    is_flat = (values.array().abs() < least).cast<double>();
+    // Beside one that has the wrong sign, an eigenvalue may lie near zero by chance.
+    inverse_root =
+        (1 - is_flat.array()) *
+        values.array().abs().max(std::clamp(-values.minCoeff(), least, std::max(least, most_doubt))).rsqrt();
   }
 };
 
 class Responder {
  public:
-  explicit Responder(Hessian& hessian) : hessian_(hessian), response_{.entries = hessian.kept} {}
+  Responder(const Model& model, Hessian& hessian)
+      : hessian_(hessian),
+        response_{.entries = hessian.entries, .floats = hessian.size()},
+        units_(VectorXf::Ones(hessian.size())) {
+    for (const auto& [index, units] : hessian.point_units) {
+      const Response::Entry& entry = hessian.entries[index];
+      const float widest =
+          model.variables[entry.variable].support == Support::Real ? INFINITY : widest_bounded_unit;
+      units_.segment(entry.start, entry.count) = (units > widest).select(0, units);
+    }
+  }
 
   void solve_exactly() {
     const Index size = hessian_.size();
@@ -69,6 +89,7 @@ class Responder {
       basis = basis * solver.compute(MatrixXd((products + products.transpose()) / 2)).eigenvectors();
     }
     const Spectrum spectrum(solver.eigenvalues(), least_exact_curvature);
+    if (spectrum.is_saddle) response_.quality = Response::Quality::Saddle;
     const auto times = [&](const VectorXd& function, const VectorXf& signs) -> VectorXf {
       const VectorXd along = basis.transpose() * signs.cast<double>().eval();
       return VectorXd(basis * function.cwiseProduct(along).eval()).cast<float>();
@@ -86,6 +107,7 @@ class Responder {
   }
 
   void draw(double steps) {
+    response_.quality = Response::Quality::Drawn;
     const double budget = std::max(steps, affordable_work / hessian_.cost());
     const auto limit =
         static_cast<Index>(std::clamp(budget * share_of_a_draw, fewest_products, most_products));
@@ -101,15 +123,18 @@ class Responder {
   void give_up() {
     response_.draws = 0;
     file_ = std::make_shared<OpenFile>();
-    flat_ = {VectorXf::Zero(response_.floats())};
+    response_.quality = Response::Quality::Absent;
+    flat_.clear();
     for (const auto& [entry, units] : hessian_.point_units)
-      flat_[0].segment(response_.entries[entry].start, units.size()).setOnes();
-    hessian_.point_units.clear();
+      units_.segment(response_.entries[entry].start, units.size()).setZero();
   }
 
   Response finish() {
-    for (VectorXf& direction : flat_) append(direction, direction);
-    response_.flat_draws = std::ssize(flat_);
+    for (const VectorXf& direction : flat_) append(direction.cwiseProduct(units_), direction);
+    // A point estimate that has no unit has no sd either.
+    const VectorXf unmeasured = (units_.array() == 0).cast<float>();
+    if (unmeasured.any()) append(unmeasured, unmeasured);
+    response_.flat_draws = std::ssize(flat_) + (unmeasured.any() ? 1 : 0);
     response_.file = file_;
     return response_;
   }
@@ -127,7 +152,7 @@ class Responder {
     VectorXf signs(hessian_.size());
     for (Index i = 0; i < signs.size(); ++i) signs[i] = (mix_keys(response_.draws, i) & 1U) != 0 ? 1 : -1;
     const double length = std::sqrt(static_cast<double>(signs.size()));
-    const Index kept = response_.floats();
+    const Index size = signs.size();
     VectorXd diagonal(limit);
     VectorXd beside = VectorXd::Zero(limit + 1);
     VectorXf now = signs / length;
@@ -135,7 +160,7 @@ class Responder {
     Index count = 0;
     // The residual is that of conjugate gradients, from the pivots of the tridiagonal matrix.
     for (double residual = length, pivot = 1; count < limit && residual > settled_residual; ++count) {
-      basis_.overwrite(count * kept * Index{sizeof(float)}, std::as_bytes(std::span(now.data(), kept)));
+      basis_.overwrite(count * size * Index{sizeof(float)}, std::as_bytes(std::span(now.data(), size)));
       before = multiply(now) - (static_cast<float>(beside[count]) * before);
       diagonal[count] = before.cast<double>().dot(now.cast<double>());
       before -= static_cast<float>(diagonal[count]) * now;
@@ -148,13 +173,14 @@ class Responder {
     Eigen::SelfAdjointEigenSolver<MatrixXd> solver;
     solver.computeFromTridiagonal(diagonal.head(count), beside.segment(1, count - 1));
     const Spectrum spectrum(solver.eigenvalues(), least_curvature);
+    if (spectrum.is_saddle) response_.quality = Response::Quality::Saddle;
     const auto times = [&](const VectorXd& function) {
       const VectorXd along = length * function.cwiseProduct(solver.eigenvectors().row(0).transpose());
       const VectorXd weights = solver.eigenvectors() * along;
-      VectorXf total = VectorXf::Zero(kept);
+      VectorXf total = VectorXf::Zero(size);
       for (Index i = 0; i < count; ++i) {
-        basis_.fill(i * kept * Index{sizeof(float)}, std::as_writable_bytes(std::span(now.data(), kept)));
-        total += static_cast<float>(weights[i]) * now.head(kept);
+        basis_.fill(i * size * Index{sizeof(float)}, std::as_writable_bytes(std::span(now.data(), size)));
+        total += static_cast<float>(weights[i]) * now;
       }
       return total;
     };
@@ -164,21 +190,20 @@ class Responder {
     return count;
   }
 
-  void add(VectorXf draw, const VectorXf& signs) {
-    append(draw, signs);
+  void add(const VectorXf& draw, const VectorXf& signs) {
+    append(draw.cwiseProduct(units_), signs);
     ++response_.draws;
   }
 
-  void append(VectorXf& draw, const VectorXf& signs) {
-    for (const auto& [entry, units] : hessian_.point_units)
-      draw.segment(response_.entries[entry].start, units.size()).array() *= units;
-    const std::span<float> entries(draw.data(), response_.floats());
+  void append(VectorXf draw, const VectorXf& signs) {
+    const std::span<float> entries(draw.data(), draw.size());
     for (Index i = 0; i < std::ssize(entries); ++i) entries[i] = Response::with_sign(entries[i], signs[i]);
     file_->append(std::as_bytes(entries));
   }
 
   Hessian& hessian_;
   Response response_;
+  VectorXf units_;  ///< of the point estimates, and 1 for the others
   std::shared_ptr<OpenFile> file_ = std::make_shared<OpenFile>();
   OpenFile basis_;
   std::vector<VectorXf> flat_;
@@ -187,17 +212,13 @@ class Responder {
 }  // namespace
 
 Response linear_response(Model& model, const Dataset& data, FitOptions options, const Fit& fit,
-                         bool is_placed) {
+                         const std::vector<bool>& is_free) {
   const InContext alone(context_with(&Context::has_ranks, false));
   report_progress({"computing the sds"});
   options = {.kl_weight = options.kl_weight, .device = DeviceChoice::Cpu};
-  std::vector<bool> is_free;
-  for (const Variable& variable : model.variables)
-    is_free.push_back(!is_placed || variable.log_prior ||
-                      (variable.guide == Guide::Point && Axes(variable.axes).has(sample_axis(model))));
   // A square that is multiplied out has lost the digits that a narrow ridge needs.
   Hessian hessian(model, data, options, fit.posterior, is_free, guide_entries(model) > most_exact);
-  Responder draws(hessian);
+  Responder draws(model, hessian);
   try {
     if (hessian.size() > most_exact) {
       draws.draw(static_cast<double>(fit.steps));
@@ -205,9 +226,6 @@ Response linear_response(Model& model, const Dataset& data, FitOptions options, 
       draws.solve_exactly();
     }
   } catch (const NotFinite&) {
-    notify(
-        "warning: this fit's curvature is not finite, so its sds are those of its guides, which are too "
-        "small");
     draws.give_up();
   }
   return draws.finish();

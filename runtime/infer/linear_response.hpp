@@ -7,8 +7,8 @@
 
 namespace famc {
 
-/// With `is_placed`, the variables that all samples share were held, and keep their guides' spread.
+/// Of the variables that are free, with the others held.
 Response linear_response(Model& model, const Dataset& data, FitOptions options, const Fit& fit,
-                         bool is_placed);
+                         const std::vector<bool>& is_free);
 
 }  // namespace famc

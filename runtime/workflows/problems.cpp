@@ -6,6 +6,8 @@ namespace famc {
 
 Model check(const Program& program) {
   Choices choices{program.settings, {}};
+  // Joint guides are chosen once there are data.
+  std::erase_if(choices.settings, [](const auto& setting) { return setting.first == "guide"; });
   for (const Outline::Block& block : outline(program.sources).blocks) {
     std::vector<std::string>& names = choices.instances[block.name];
     for (const auto& [name, value] : program.settings) {

@@ -118,7 +118,10 @@ Result place(const Result& result, const Inputs& inputs, const std::string& alon
   if (fit.status == Status::Diverged)
     throw std::runtime_error("the new samples could not be placed: " + fit.failure);
   if (fit.status != Status::Converged) notify("warning: the new samples have not converged");
-  return {.problem = std::move(problem), .fit = std::move(fit), .is_placed = true};
+  return {.problem = std::move(problem),
+          .fit = std::move(fit),
+          .is_placed = true,
+          .trained = std::make_shared<Result>(result)};
 }
 
 }  // namespace famc

@@ -62,12 +62,13 @@ Outputs BlockSummaries::outputs() const {
 void BlockSummaries::respond(const Executable& program, const Outputs& outputs, const Window& window,
                              const std::function<float*(Node)>& memory_of) {
   const Graph& graph = *block_.model.graph;
-  const auto read = [&](Node leaf, std::int64_t draw, const Response::Entry& entry) {
-    if (!runner_.is_per_block(leaf->tensor)) return formulas_.response->read(draw, entry);
+  const auto read = [&](Node leaf, const Response& response, std::int64_t draw,
+                        const Response::Entry& entry) {
+    if (!runner_.is_per_block(leaf->tensor)) return response.read(draw, entry);
     const std::vector<Axis>& axes = tensor_of(leaf).axes;
     const Axes later(std::vector(std::ranges::find(axes, block_.samples) + 1, axes.end()));
-    return formulas_.response->read(draw, entry, window.filled(block_.partition.length),
-                                    block_.partition.rows, static_cast<std::int64_t>(graph.volume(later)));
+    return response.read(draw, entry, window.filled(block_.partition.length), block_.partition.rows,
+                         static_cast<std::int64_t>(graph.volume(later)));
   };
   formulas_.respond(runner_, program, outputs, read, [&](Node leaf, const std::vector<float>& entries) {
     runner_.is_per_block(leaf->tensor) ? lay_out(graph, leaf->tensor, entries, memory_of(leaf))

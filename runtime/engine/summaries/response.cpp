@@ -13,7 +13,7 @@ float Response::sign_of(float entry) { return (std::bit_cast<std::uint32_t>(entr
 
 std::vector<float> Response::read(std::int64_t draw, const Entry& entry) const {
   std::vector<float> values(entry.count);
-  file->fill(first_byte + (((draw * floats()) + entry.start) * std::int64_t{sizeof(float)}),
+  file->fill(first_byte + (((draw * floats) + entry.start) * std::int64_t{sizeof(float)}),
              std::as_writable_bytes(std::span(values)));
   return values;
 }

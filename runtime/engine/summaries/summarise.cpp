@@ -49,8 +49,8 @@ Summaries summarise_at_once(Model& model, const Dataset& data, const Posterior& 
   formulas.average(device, programs[1], formulas.sampled);
   formulas.respond(
       device, programs[2], formulas.responding,
-      [&](Node, std::int64_t draw, const Response::Entry& entry) {
-        return formulas.response->read(draw, entry);
+      [&](Node, const Response& response, std::int64_t draw, const Response::Entry& entry) {
+        return response.read(draw, entry);
       },
       [&](Node leaf, const std::vector<float>& entries) { device.upload(leaf, entries); });
   Summaries summaries;

@@ -30,7 +30,7 @@ SummaryFormulas::SummaryFormulas(const Model& model, const std::map<Node, Node>&
     const Node value = substitute(request.value, data);
     add_moment(value, request.axes, results_.emplace_back(request.statistic));
     if (request.statistic != Statistic::Sd || !request.response) continue;
-    response = request.response;
+    if (responses_.empty()) add_directions(model, request.response.get());
     add_correction(model, value, request.axes, results_.back());
   }
 }
@@ -57,24 +57,33 @@ void SummaryFormulas::add_moment(Node value, const std::vector<Axis>& axes, Resu
       {variance, (1 - share_) * (variance + share_ * pow(surprise, 2)) + share_ * estimate.moments[1]});
 }
 
+void SummaryFormulas::add_directions(const Model& model, const Response* response) {
+  for (; response != nullptr; response = response->held.get()) {
+    responses_.push_back(response);
+    for (const Response::Entry& entry : response->entries) {
+      const Tensor shape{"direction", Role::State, model.variables[entry.variable].axes};
+      directions_.push_back(
+          {response, entry, model.graph->add_tensor(shape), model.graph->add_tensor(shape)});
+    }
+  }
+}
+
 /// The variance of the value's linear part under the guides gives way to that under the response.
 void SummaryFormulas::add_correction(const Model& model, Node value, const std::vector<Axis>& axes,
                                      Result& result) {
   Graph& graph = value.graph();
   std::map<Node, Node> along_draw;
   std::map<Node, Node> along_signs;
-  for (std::size_t i = 0; i < response->entries.size(); ++i) {
-    const auto variable = static_cast<std::size_t>(response->entries[i].variable);
-    const auto part = static_cast<Part>(response->entries[i].part);
-    const Tensor shape{"direction", Role::State, model.variables[variable].axes};
-    if (directions_.size() == i) directions_.push_back({graph.add_tensor(shape), graph.add_tensor(shape)});
+  for (const Direction& direction : directions_) {
+    const auto variable = static_cast<std::size_t>(direction.entry.variable);
+    const auto part = static_cast<Part>(direction.entry.part);
     const Node leaf = guides[variable][part];
     if (model.variables[variable].guide == Guide::Point) {
-      along_draw[leaf] = directions_[i].draw;
+      along_draw[leaf] = direction.draw;
       continue;
     }
-    along_draw[leaf] = guides.mixed(variable, part, guides.unit(variable, part) * directions_[i].draw);
-    along_signs[leaf] = guides.mixed(variable, part, guides.unit(variable, part) * directions_[i].signs);
+    along_draw[leaf] = guides.mixed(variable, part, guides.unit(variable, part) * direction.draw);
+    along_signs[leaf] = guides.mixed(variable, part, guides.unit(variable, part) * direction.signs);
   }
   const Node mean = at_centres({undamped(
       guides.estimate(value, {Moment::Mean}, Draws::Differentiable, fine_quadrature).moments[0])})[0];
@@ -85,7 +94,7 @@ void SummaryFormulas::add_correction(const Model& model, Node value, const std::
   result.correction = graph.add_tensor({"correction", Role::State, axes});
   responding.push_back(
       {result.correction, result.correction + share_ * (square - squared_change(along_signs))});
-  if (response->flat_draws == 0) return;
+  if (std::ranges::none_of(responses_, &Response::flat_draws)) return;
   result.flatness = graph.add_tensor({"flatness", Role::State, axes});
   responding.push_back({result.flatness, result.flatness + flat_share_ * square});
 }
@@ -106,20 +115,25 @@ void SummaryFormulas::respond(Device& device, const Executable& program, const O
   if (outputs.empty()) return;
   const std::vector<Node> nodes = reachable(kernel::values_of(outputs));
   const std::set<Node> used(nodes.begin(), nodes.end());
-  for (std::int64_t draw = 0; draw < response->draws + response->flat_draws; ++draw) {
-    throw_if_cancelled();
-    for (std::size_t i = 0; i < directions_.size(); ++i) {
-      if (!used.contains(directions_[i].draw)) continue;
-      std::vector<float> entries = read(directions_[i].draw, draw, response->entries[i]);
-      write(directions_[i].draw, entries);
-      if (!used.contains(directions_[i].signs)) continue;
-      std::ranges::transform(entries, entries.begin(), Response::sign_of);
-      write(directions_[i].signs, entries);
+  for (const Response* response : responses_) {
+    for (std::int64_t draw = 0; draw < response->draws + response->flat_draws; ++draw) {
+      throw_if_cancelled();
+      for (const Direction& direction : directions_) {
+        const bool moves = direction.source == response;
+        if (!used.contains(direction.draw) || (!moves && draw > 0)) continue;
+        std::vector<float> entries = moves ? read(direction.draw, *response, draw, direction.entry)
+                                           : std::vector<float>(static_cast<std::size_t>(
+                                                 direction.draw.graph().volume(direction.draw->axes)));
+        write(direction.draw, entries);
+        if (!used.contains(direction.signs)) continue;
+        if (moves) std::ranges::transform(entries, entries.begin(), Response::sign_of);
+        write(direction.signs, entries);
+      }
+      const bool is_flat = draw >= response->draws;
+      device.set(share_, is_flat ? 0 : 1 / static_cast<double>(response->draws));
+      device.set(flat_share_, is_flat ? 1 : 0);
+      device.run(program);
     }
-    const bool is_flat = draw >= response->draws;
-    device.set(share_, is_flat ? 0 : 1 / static_cast<double>(response->draws));
-    device.set(flat_share_, is_flat ? 1 : 0);
-    device.run(program);
   }
 }
 

@@ -20,7 +20,8 @@ class SummaryFormulas {
   void average(Device& device, const Executable& program, const Outputs& outputs, double repeats = 1) const;
 
   /// Gives a leaf's entries in one of the response's draws.
-  using Read = std::function<std::vector<float>(Node leaf, std::int64_t draw, const Response::Entry&)>;
+  using Read = std::function<std::vector<float>(Node leaf, const Response&, std::int64_t draw,
+                                                const Response::Entry&)>;
   using Write = std::function<void(Node leaf, const std::vector<float>& entries)>;
   /// Runs the program for some of `responding` at each of the response's draws.
   void respond(Device& device, const Executable& program, const Outputs& outputs, const Read& read,
@@ -36,7 +37,6 @@ class SummaryFormulas {
   Outputs exact;
   Outputs sampled;     ///< running averages
   Outputs responding;  ///< running sums
-  std::shared_ptr<const Response> response;
 
  private:
   struct Result {
@@ -47,16 +47,20 @@ class SummaryFormulas {
   };
   /// The leaves for one of the response's entries.
   struct Direction {
+    const Response* source;
+    Response::Entry entry;
     Node draw;
     Node signs;
   };
 
   void add_moment(Node value, const std::vector<Axis>& axes, Result& result);
+  void add_directions(const Model& model, const Response* response);
   void add_correction(const Model& model, Node value, const std::vector<Axis>& axes, Result& result);
 
   Node share_;
   Node flat_share_;
   std::vector<Result> results_;
+  std::vector<const Response*> responses_;  ///< which the requests keep alive
   std::vector<Direction> directions_;
 };
 

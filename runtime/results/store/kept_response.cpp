@@ -25,6 +25,8 @@ struct Header {
   std::int64_t entries = 0;
   std::int64_t draws = 0;
   std::int64_t flat_draws = 0;
+  std::int64_t floats = 0;
+  std::int64_t quality = 0;
 };
 
 template <class Value>
@@ -33,16 +35,17 @@ std::string_view text_of(std::span<const Value> values) {
 }
 
 std::int64_t bytes_of_draws(const Response& response) {
-  return (response.draws + response.flat_draws) * response.floats() * std::int64_t{sizeof(float)};
+  return (response.draws + response.flat_draws) * response.floats * std::int64_t{sizeof(float)};
 }
 
 void for_each_draw(const Response& response, const std::function<void(const std::vector<float>&)>& use) {
   for (std::int64_t draw = 0; draw < response.draws + response.flat_draws; ++draw)
-    use(response.read(draw, {.count = response.floats()}));
+    use(response.read(draw, {.count = response.floats}));
 }
 
 std::uint64_t sealed(const Response& response, std::uint64_t key) {
-  key = mix_keys(mix_keys(key, response.draws), hash_of(response.entries));
+  key = mix_keys(mix_keys(mix_keys(key, response.draws), static_cast<std::uint64_t>(response.quality)),
+                 hash_of(response.entries));
   for_each_draw(response, [&](const std::vector<float>& draw) { key = mix_keys(key, hash_of(draw)); });
   return key;
 }
@@ -67,7 +70,9 @@ std::optional<Response> read_kept(const fs::path& path, std::uint64_t key) {
         static_cast<std::int64_t>(sizeof(header) + (header.entries * sizeof(Response::Entry)));
     response.draws = header.draws;
     response.flat_draws = header.flat_draws;
-    if (fits(response.floats(), sizeof(float)) && fits(header.draws, 1) && fits(header.flat_draws, 1) &&
+    response.floats = header.floats;
+    response.quality = static_cast<Response::Quality>(header.quality);
+    if (fits(response.floats, sizeof(float)) && fits(header.draws, 1) && fits(header.flat_draws, 1) &&
         sealed(response, key) == header.seal)
       return response;
   } catch (const std::runtime_error&) {
@@ -77,8 +82,9 @@ std::optional<Response> read_kept(const fs::path& path, std::uint64_t key) {
 }
 
 void keep(const fs::path& path, const Response& response, std::uint64_t key) {
-  const Header header{sealed(response, key), std::ssize(response.entries), response.draws,
-                      response.flat_draws};
+  const Header header{sealed(response, key), std::ssize(response.entries),
+                      response.draws,        response.flat_draws,
+                      response.floats,       static_cast<std::int64_t>(response.quality)};
   try {
     fs::create_directory(path.parent_path());
     replace_text(path, [&](const auto& append) {
@@ -91,6 +97,33 @@ void keep(const fs::path& path, const Response& response, std::uint64_t key) {
     notify(fmt::format("note: the sds will be computed again, as they cannot be kept in {}: {}",
                        path.parent_path().string(), error.code().message()));
   }
+}
+
+Response compute(const Result& result) {
+  std::vector<bool> is_free;
+  for (std::size_t i = 0; i < result.fit.posterior.size(); ++i)
+    is_free.push_back(!result.trained || result.fit.posterior[i] != result.trained->fit.posterior[i]);
+  Query query(result);
+  Response response = linear_response(query.model, query.data, result.options, result.fit, is_free);
+  if (!result.trained) return response;
+  Response held = *response_of(*result.trained);
+  std::erase_if(held.entries, [&](const Response::Entry& entry) { return is_free[entry.variable]; });
+  response.held = std::make_shared<const Response>(std::move(held));
+  return response;
+}
+
+std::string notice_for(const Response& response) {
+  switch (response.quality) {
+    case Response::Quality::Exact: return "";
+    case Response::Quality::Drawn:
+      return fmt::format("note: the sds come from {} draws, whose noise is at most {:.0f}% of an sd",
+                         response.draws, 100 / std::sqrt(2 * response.draws));
+    case Response::Quality::Saddle:
+      return "warning: this fit is short of an optimum in some direction, so its sds are rough";
+    case Response::Quality::Absent:
+      return "warning: this fit's curvature is not finite, so its sds leave out all correlations";
+  }
+  return "";
 }
 
 }  // namespace
@@ -110,10 +143,10 @@ std::shared_ptr<const Response> response_of(const Result& result) {
   const fs::path path = result.file.empty() ? fs::path() : cache_of(result.file) / "response";
   std::optional<Response> response = read_kept(path, key);
   if (!response) {
-    Query query(result);
-    response = linear_response(query.model, query.data, result.options, result.fit, result.is_placed);
+    response = compute(result);
     if (!path.empty() && bytes_of_draws(*response) <= most_kept_bytes) keep(path, *response, key);
   }
+  if (!result.trained || response->quality != Response::Quality::Drawn) notify(notice_for(*response));
   kept.seal = key;
   return kept.response = std::make_shared<const Response>(*std::move(response));
 }

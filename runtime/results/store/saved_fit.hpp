@@ -43,7 +43,8 @@ struct Result {
   bool is_placed = false;  ///< it is of new samples, which were placed by another fit
   /// Of the model's options; see `resolve_options`.
   std::map<std::string, std::string> option_values = problem.model.options;
-  std::filesystem::path file;  ///< where it is saved, if it is
+  std::filesystem::path file;             ///< where it is saved, if it is
+  std::shared_ptr<const Result> trained;  ///< the fit that placed these samples, if one did
   std::shared_ptr<KeptResponse> response = std::make_shared<KeptResponse>();
 };
 

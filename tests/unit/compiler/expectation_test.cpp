@@ -127,6 +127,27 @@ TEST_CASE("expectations agree with plain Monte Carlo in value and gradient, with
   }
 }
 
+TEST_CASE("a sum over the axes of two joint guides has the variance of its draws") {
+  RandomModel made{.model = model_from(R"(
+axis i = 3
+axis j = 4
+latent a[i, j] ~ Normal(0, 1)
+latent b[i, j] ~ Normal(0, 1)
+guide a = Joint(i)
+guide b = Joint(j)
+target += sum(i, j, a * b)^2)")};
+  const Guides guides(made.model);
+  randomise_guides(0, made, guides);
+  for (double& entry : made.values[guides[1][Mixing]->tensor]) entry = std::abs(entry);
+  for (double& entry : made.values[guides[0][Location]->tensor]) entry = 1;
+  const Node term = made.model.targets[0].term;
+  const Estimate ours = guides.estimate(term, {Moment::Mean}, Draws::Exact);
+  CHECK(ours.drawn.empty());
+  MonteCarlo monte_carlo(*made.model.graph, made.values);
+  check_agreement(monte_carlo.sample(ours.moments[0]),
+                  monte_carlo.sample(draw_everything(made.model, guides, term)));
+}
+
 TEST_CASE("only what has no closed form is drawn") {
   using Names = std::set<std::string>;
   CHECK(drawn_in_likelihood("Normal(b + sum(k, z * w), s)") == Names{});
