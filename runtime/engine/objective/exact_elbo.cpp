@@ -6,6 +6,7 @@
 
 #include "compiler/graph/interpreter.hpp"
 #include "runtime/data/sparse_rows.hpp"
+#include "runtime/engine/objective/dropped.hpp"
 
 namespace famc {
 
@@ -24,6 +25,10 @@ std::pair<double, double> interpret_elbo(const Plan& plan, const Posterior& post
   for_each_part(plan.guides, posterior, [&](Node leaf, const std::vector<float>& entries) {
     values[leaf->tensor].assign(entries.begin(), entries.end());
   });
+  for (std::size_t i = 0; i < plan.switches.size(); ++i) {
+    const std::vector<float> dropped = dropped_factors(plan.model, plan.switches[i], posterior);
+    values[plan.dropped[i]->tensor].assign(dropped.begin(), dropped.end());
+  }
 
   std::mt19937_64 random(seed);
   std::normal_distribution<double> normal;
