@@ -179,6 +179,8 @@ class Newton {
   /// whole step.
   double search_line(double length, double noise) {
     if (!(length >= shortest_step)) return 1;
+    // A wild solution promises much and so looks noisy, which must not excuse any loss.
+    noise = std::min(noise, std::max(1.0, tolerance * guide_entries(objective_.whole)));
     for (double share = 1; share * length >= shortest_step; share /= 2) {
       curvature_.move(objective_, share * length);
       const Measurement now = objective_.measure();
