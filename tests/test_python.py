@@ -317,9 +317,13 @@ def test_a_network_is_the_commands(famc, study):
     )
     edges.to_csv(famc.folder / "prior.csv", index=False)
     study.write(famc.folder)
-    data = ["--data", "expression=rna.h5ad", "--data", "network=prior.csv"]
+    data = ["--data", "expression=rna.h5ad", "--data", "network=prior.csv", "--groups", "operons.csv"]
+    operons = pd.Series([f"o{index // 3}" for index in range(60)], GENES, name="operon")
+    operons.to_csv(famc.folder / "operons.csv")
     famc("network", "grn", *data, "--steps", 60, "--out", "theirs")
-    found = fc.network("grn", {"expression": study.rna, "network": edges}, steps=60)
+    found = fc.network("grn", {"expression": study.rna, "network": edges}, groups=operons, steps=60)
+    printed = pd.read_csv(famc.folder / "theirs/evaluation.tsv", sep="\t")
+    np.testing.assert_allclose(found.evaluation["aupr"], printed["aupr"], rtol=1e-2)
     np.testing.assert_allclose(
         found.scores, pd.read_csv(famc.folder / "theirs/scores.tsv", sep="\t", index_col=0), rtol=1e-3
     )

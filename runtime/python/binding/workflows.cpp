@@ -168,7 +168,8 @@ void bind_options(nb::module_& module) {
       .def_rw("cross_validate", &NetworkOptions::cross_validate)
       .def_rw("controls", &NetworkOptions::controls)
       .def_rw("top", &NetworkOptions::top)
-      .def_rw("gold", &NetworkOptions::gold);
+      .def_rw("gold", &NetworkOptions::gold)
+      .def_rw("groups", &NetworkOptions::groups);
   nb::class_<Output>(module, "Output")
       .def(nb::init<>())
       .def_rw("path", &Output::path)

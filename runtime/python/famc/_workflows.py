@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, Unpack
 
 import pandas as pd
@@ -153,6 +153,7 @@ class Network:
     evaluation: pd.DataFrame
     search: pd.DataFrame
     calibration: pd.DataFrame
+    probabilities: pd.DataFrame
     fits: list[Fit]
     """One for each expression matrix."""
 
@@ -172,6 +173,7 @@ def network(
     cross_validate: bool = False,
     controls: bool = False,
     gold: Any = None,
+    groups: Any = None,
     top: int | None = None,
     **options: Unpack[FitOptions],
 ) -> Network:
@@ -186,6 +188,7 @@ def network(
         cross_validate: repeat it all without each fifth of the genes.
         controls: also fit a shuffled, an absent and a noisy prior.
         gold: a network to score against, which steers nothing.
+        groups: a series along the genes, or PATH[:COLUMN]. Each group, such as an operon, is hidden whole.
         top: the length of the edge list.
 
     The rest is as in `compare`.
@@ -199,6 +202,7 @@ def network(
         how.top = whole("top", top)
     with Sources() as sources:
         how.gold = sources.file("gold", gold)
+        how.groups = sources.file("groups", groups.to_frame() if isinstance(groups, pd.Series) else groups)
         inputs = sources.inputs(data, chosen)
         count = sum(name == "expression" for name, _ in inputs.bindings)
         candidates = _candidates([program(model, set, options.get("guide"))], inputs, chosen, vary, random)
@@ -208,10 +212,8 @@ def network(
     fits = [Fit(result, run) for result in results]
     if folder.path:
         fits = [load(os.path.join(folder.path, name), **run.options) for name in files[:count]]
-    edges, evaluation, search, calibration = (
-        frame(tables[name]) for name in ("edges", "evaluation", "search", "calibration")
-    )
-    return Network(edges, labelled(scores), evaluation, search, calibration, fits)
+    frames = {field.name: frame(tables[field.name]) for field in fields(Network) if field.name in tables}
+    return Network(**frames, scores=labelled(scores), fits=fits)
 
 
 def score(
