@@ -50,7 +50,10 @@ def generated(kind: str, seed: int) -> Regression:
         "hierarchical": signal + member @ rng.normal(size=30) + rng.normal(size=600),
     }[kind]
     columns = labelled(np.array([[0.0, 10.0]] * 5), "c", "").set_axis(["prior_mean", "prior_sd"], axis=1)
-    tables = {"x": labelled(x, "r", "c"), "y": labelled(1.0 * y[:, None], "r", "").set_axis(["y"], axis=1)}
+    tables = {
+        "x": labelled(x, "r", "c"),
+        "y": labelled(np.asarray(y, float)[:, None], "r", "").set_axis(["y"], axis=1),
+    }
     tables |= {name: columns[[name]] for name in columns}
     return Regression(
         kind, tables | ({"member": labelled(member, "r", "g")} if kind == "hierarchical" else {})
