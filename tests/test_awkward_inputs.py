@@ -117,6 +117,10 @@ def test_inputs_that_share_almost_nothing_are_refused(tmp_path):
         tmp_path, a=table(["ctl", *names("a", 30)], ["f"]), b=table(["ctl", *names("b", 30)], ["g"])
     )
     assert "only 1 label of 'sample' is common" in refused(tmp_path, VIEWS, *views)
+    views = saved(tmp_path, a=table(), b=table(["P-0", *names("b", 8)], ["p"]))
+    assert "only 1 label of 'sample' is common" in refused(tmp_path, VIEWS, *views)
+    edge_list([*names("g", 4), *names("other", 46)]).to_csv(tmp_path / "edges.csv", index=False)
+    assert "only 4 labels" in refused(tmp_path, "grn", *expression, "network=edges.csv")
     # A panel of a few genes shares little with a whole network, but much for its size.
     edges = edge_list(names("g", 400))
     same(network(tmp_path, table(columns=6), edges), as_matrix(edges, names("g", 6)))
@@ -127,6 +131,8 @@ def test_inputs_that_share_almost_nothing_are_refused(tmp_path):
     [
         ("P-{}", "P.{}"),
         ("{}B", "X{}B"),
+        ("P{}", "P {}"),
+        ("0.{} uM", "0.{}uM"),
         ("07{}", "7{}"),
         ("Zoë {}", "zoe\u0308\u00a0{}\u00a0"),
         ("ENSG0000000001{}", "ENSG0000000001{}.4"),
@@ -172,6 +178,27 @@ def test_variants_make_no_new_group_or_tf(tmp_path, slip):
     same(network(tmp_path, table(), pd.concat([typed, edges[:1]])), as_matrix(edges, names("g", 20)))
 
 
+def test_a_minus_is_no_gap(tmp_path):
+    views = saved(tmp_path, a=table(["D0", "D1"]), b=table(["D0", "D-1"], ["p"]))
+    assert bind(tmp_path, VIEWS, *views)["b.y"].labels[0] == ["D0", "D1", "D-1"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("WT,wt,PP,pp,KO", "WT,WT,PP,pp,KO"),
+        ("Myc,MYC,Tt,TT", "Myc,Myc,Tt,TT"),
+        ("I,i,II,ii", "I,I,II,II"),
+        ("0.5uM,0.5 uM,1µM,1 µM", "0.5uM,0.5uM,1µM,1µM"),
+        ("1.5,1-5,X1,1,D-1,D1,T cell,T-cell", "1.5,1-5,X1,1,D-1,D1,T cell,T cell"),
+    ],
+)
+def test_each_family_of_spellings_in_a_column_is_judged_alone(tmp_path, typed, meant):
+    groups = typed.split(",")
+    saved(tmp_path, sheet=pd.DataFrame({"arm": groups}, SAMPLES[: len(groups)]))
+    assert read(tmp_path, "sheet.csv:arm", GROUPS).groups() == meant.split(",")
+
+
 def test_genes_that_differ_in_case_alone_stay_apart(tmp_path):
     genes = ["Dl", "dl", "eve"]
     edges = pd.DataFrame({"tf": ["dl", "Dl", "dl"], "gene": genes, "mor": [1.0, -1, 1]})
@@ -191,6 +218,10 @@ def test_genes_that_differ_in_case_alone_stay_apart(tmp_path):
         ("gene_id", {"gene_name": names("n", 20)}),
         (None, {"Length": range(500, 520)}),
         (None, {"chr": 1, "start": 5, "end": 9}),
+        ("gene", {"Length_bp": 900, "exon_length": 800, "GeneLen": 700, "TSS": 5, "Mol. weight [kDa]": 3.5}),
+        ("gene", {"chromStart": 5, "chromEnd": 9}),
+        ("gene", {"start": 5, "strand": 1, "end": 9}),
+        ("gene", {"Length": 900, "Total": table().sum()}),
     ],
 )
 def test_annotation_columns_are_set_aside_and_named(tmp_path, corner, annotations):
@@ -202,9 +233,9 @@ def test_annotation_columns_are_set_aside_and_named(tmp_path, corner, annotation
 
 
 def test_measurements_with_the_names_of_annotations_are_kept(tmp_path):
-    traits = table(columns=["length", "width", "start", "end", "protein"])
+    traits = table(columns=["length", "width", "start", "end", "protein", "TSS", "total_length"])
     same(bind(tmp_path, VIEWS, *saved(tmp_path, a=traits))["a.y"], traits)
-    course = table(["start", "middle", "end", "patient"])
+    course = table(["start", "middle", "end", "patient", "Total", "TSS_1", "GC", "LEN", "AA_start", "Tx"])
     same(bind(tmp_path, VIEWS, *saved(tmp_path, a=course.T.rename_axis("gene")))["a.y"], course)
 
 
@@ -246,6 +277,39 @@ def test_rows_are_paired_by_patient_and_not_by_row_number(tmp_path, column, pati
     same(bound["a.y"], rna)
     same(bound["b.y"], protein)
     assert bound["group"].groups() == list(sheet["arm"])
+
+
+@pytest.mark.parametrize(
+    ("column", "patients"), [("patient", range(101, 110)), ("patient", SAMPLES), ("code", SAMPLES)]
+)
+@pytest.mark.parametrize("place", [1, None])
+def test_the_patients_may_stand_anywhere_after_the_row_numbers(tmp_path, column, patients, place):
+    rna, protein = table(list(patients)), table(list(patients), names("p", 4))
+    sheet = pd.DataFrame({"arm": list("aabbbcccc")}, rna.index)
+
+    def numbered(frame):
+        moved = frame.reset_index(drop=True)
+        moved.insert(place or frame.shape[1], column, frame.index)
+        return moved
+
+    views = saved(tmp_path, a=numbered(rna), b=numbered(protein[::-1]), group=numbered(sheet[::-1]))
+    bound = bind(tmp_path, GROUPED, *views[:2], "group=group.csv:arm")
+    same(bound["a.y"], rna)
+    same(bound["b.y"], protein)
+    assert bound["group"].groups() == list(sheet["arm"])
+
+
+@pytest.mark.parametrize("least", [0, 26])
+def test_row_numbers_are_refused_where_a_shared_column_contradicts_them(tmp_path, least):
+    rna = table(range(101, 110), 600)
+    rna, protein = rna * (rna > least), table(range(101, 109), names("p", 4))
+
+    def views(column):
+        frames = {"a": rna, "b": protein[::-1]}
+        return saved(tmp_path, **{k: v.rename_axis(column).reset_index() for k, v in frames.items()})
+
+    assert "columns 'eid' hold the same values in another order" in refused(tmp_path, VIEWS, *views("eid"))
+    same(bind(tmp_path, VIEWS, *views("id"))["b.y"], protein.reindex(rna.index))
 
 
 def test_a_sample_sheet_whose_samples_are_not_its_first_column(tmp_path):
@@ -291,6 +355,27 @@ def test_pairs_that_a_list_of_mutations_lacks_are_zero(tmp_path, header):
     same(bind(tmp_path, VIEWS, *saved(tmp_path, a=table()), "m=m.csv")["m.y"], expected)
     counts = "axis sample, feature\ndata y[sample, feature]\nparam m : positive\nobserve y ~ Poisson(m)\n"
     assert "line 2 and line 5 both give" in refusal(tmp_path, "m.csv", counts)
+
+
+@pytest.mark.parametrize(
+    ("more", "values"), [("value", "1"), ("change", "p.R1H"), ("Start_Position,Variant", "7577000,Missense")]
+)
+def test_a_list_of_mutations_with_more_columns(tmp_path, more, values):
+    (tmp_path / "m.csv").write_text(f"sample,gene,{more}\nP-3,TP53,{values}\nP-1,KRAS,{values}\n")
+    expected = pd.DataFrame(0, SAMPLES, ["TP53", "KRAS"])
+    expected.loc["P-3", "TP53"] = expected.loc["P-1", "KRAS"] = 1
+    views = [*saved(tmp_path, a=table()), "m=m.csv"]
+    if more != "value":
+        views[1] += refused(tmp_path, VIEWS, *views).split("just a 1, write PATH")[1].strip()
+    same(bind(tmp_path, VIEWS, *views)["m.y"], expected)
+
+
+@pytest.mark.parametrize("spare", ["pvalue", "PMID"])
+def test_a_spare_column_of_an_edge_list_is_its_values_only_if_asked(tmp_path, spare):
+    (tmp_path / "e.csv").write_text(f"tf,target,{spare}\nA,g1,0\nB,g2,7\n")
+    _, valued, bare = (part.split()[0] for part in refusal(tmp_path, "e.csv", EDGES).split("write PATH"))
+    assert_same(read(tmp_path, "e.csv" + valued, EDGES), [[0, 0], [0, 7]], ["g1", "g2"], "AB")
+    assert_same(read(tmp_path, "e.csv" + bare, EDGES), np.eye(2), ["g1", "g2"], "AB")
 
 
 @pytest.mark.parametrize("header", ["tf,gene,mor", "TF,Gene,sign", "source,target,weight"])

@@ -211,10 +211,22 @@ def test_a_network_stopped_in_each_stage_resumes_to_the_bits_of_an_unbroken_one(
         later = lambda: any(path != first and has_best for path, (_, has_best) in saved_states(famc).items())  # noqa: E731
         stop_when(famc, command, later, signal.SIGINT)
     assert "Resuming a fit from step" in famc(*command, "--out", "broken", "--resume").stderr
+    assert not list(famc.folder.glob("broken/runs/*.checkpoint*"))
     assert numbers(famc, "broken/fit") == numbers(famc, "whole/fit")
     for name in ("search", "evaluation", "calibration", "edges"):
         pd.testing.assert_frame_equal(table(famc, f"broken/{name}.tsv"), table(famc, f"whole/{name}.tsv"))
     assert listing(famc.folder / "broken") == listing(famc.folder / "whole")
+
+
+def test_a_finished_search_keeps_the_checkpoints_of_jobs_that_have_no_outcome(famc):
+    command = [*COMPARE, "--steps", 1500]
+    stop_when(
+        famc, command, lambda: any(step > 10 for step, _ in saved_states(famc).values()), signal.SIGTERM
+    )
+    ((step, _),) = saved_states(famc).values()
+    famc(*COMPARE, "--steps", 5, "--out", "broken", "--resume")
+    assert f"Resuming a fit from step {step}." in famc(*command, "--out", "broken", "--resume").stderr
+    assert not list(famc.folder.glob("broken/runs/*.checkpoint*"))
 
 
 def test_a_damaged_checkpoint_is_fitted_again(famc):

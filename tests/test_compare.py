@@ -143,6 +143,21 @@ def test_a_failure_is_a_row_and_the_winner_is_refitted(famc):
     assert summary["options"]["noise"] == "1" and summary["inputs"][0]["missing"] == 0
 
 
+def test_a_resumed_comparison_keeps_only_the_present_winners_refit(famc):
+    rng = np.random.default_rng(6)
+    save(famc, rng.normal(size=(30, 10)))
+    best = famc.folder / "out/best"
+    for values, winner in (("5,9", "5"), ("5,9,1", "1")):
+        compare(famc, MEANS, "--vary", f"noise={values}", "--refit", "--resume")
+        assert json.loads((best / "summary.json").read_text())["options"]["noise"] == winner
+    before = (best / "fit.h5").read_bytes()
+    compare(famc, MEANS, "--vary", "noise=5,1", "--resume")
+    assert (best / "fit.h5").read_bytes() == before
+    save(famc, rng.normal(size=(30, 10)))
+    compare(famc, MEANS, "--vary", "noise=5,1", "--resume")
+    assert not best.exists()
+
+
 def test_a_comparison_resumes_only_what_is_unchanged(famc):
     rng = np.random.default_rng(7)
     save(famc, rng.normal(size=(30, 10)))

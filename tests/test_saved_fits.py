@@ -109,7 +109,9 @@ def test_two_fits_cannot_share_a_folder(famc):
     assert "another famc is writing" in famc(*FIT, "--out", "fit", "--overwrite", status=2).stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU, signal.SIGKILL]
+)
 def test_a_stopped_fit_resumes_to_the_bits_of_an_unbroken_one(famc, stop):
     process = start_and_checkpoint(famc, "broken", *ENDLESS)
     time.sleep(0.05)

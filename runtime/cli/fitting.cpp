@@ -17,9 +17,11 @@ namespace {
 std::atomic<bool> stop_requested = false;
 
 void catch_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+  // Schedulers warn of a time limit with the last three. Open MPI passes USR1 and USR2 on to every rank.
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) {
     const auto before = std::signal(number, [](int) { stop_requested = true; });
-    if (number == SIGHUP && before == SIG_IGN) std::signal(number, SIG_IGN);  // under nohup
+    if (number != SIGINT && number != SIGTERM && before == SIG_IGN)
+      std::signal(number, SIG_IGN);  // as by nohup
   }
   // A closed log becomes the error of one write, and no longer ends the process.
   std::signal(SIGPIPE, SIG_IGN);

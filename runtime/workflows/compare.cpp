@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "runtime/results/store/resume.hpp"
 #include "runtime/system/keys.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
@@ -162,6 +163,32 @@ void describe_data(Search& search, const std::vector<Candidate>& candidates, con
   std::rethrow_exception(first_fault);
 }
 
+bool is_winners(const std::filesystem::path& file, const Comparison& comparison, Search& search,
+                const Inputs& inputs) {
+  const team::Alone alone;
+  const std::vector<Standing>& standings = comparison.standings;
+  if (standings[0].seeds == 0 || std::ranges::count(standings, 2, &Standing::group) > 0) return false;
+  const Candidate& winner = comparison.winner();
+  return obstacles_to_resuming(read_fit(file, Purpose::Results), search.load(winner, inputs), winner.fit)
+      .empty();
+}
+
+/// An earlier run's refit goes with its tables, unless it is of the present winner and data.
+void replace_stale_refit(const Comparison& comparison, Search& search, const Inputs& inputs) {
+  if (search.folder == nullptr || search.folder->if_exists != IfExists::Resume) return;
+  const std::filesystem::path best = search.folder->path / comparison_files[1];
+  if (!std::filesystem::exists(best / fit_file)) return;
+  try {
+    if (is_winners(best / fit_file, comparison, search, inputs)) return;
+  } catch (const UserError& error) {
+    // That is no reason to lose either the fit or the comparison.
+    notify(fmt::format("warning: {} may not be the winner's fit: {}", best.string(), error.what()));
+    return;
+  }
+  search.folder->replace_too(comparison_files[1]);
+  notify(fmt::format("Removing the fit in {}, as it is not of the present winner and data.", best.string()));
+}
+
 }  // namespace
 
 const Candidate& Comparison::winner() const {
@@ -217,6 +244,7 @@ Comparison compare(const std::vector<Candidate>& candidates, const Inputs& input
   for (const Candidate& candidate : candidates)
     entries.emplace_back(candidate, std::span(outcomes).subspan(entries.size() * seeds, seeds));
   Comparison comparison = rank(std::move(entries));
+  replace_stale_refit(comparison, search, held);
   search.save_tables({{"comparison", comparison.table()}});
   search.remove_checkpoints();
   return comparison;

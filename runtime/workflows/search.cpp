@@ -30,6 +30,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, failure, is_mistake, steps, 
 namespace {
 
 constexpr const char* checkpoint_ending = ".checkpoint";
+/// Marks a fit that has no outcome, since it is itself among the results.
+constexpr const char* result_ending = ".result";
 
 std::string encode(const Outcome& outcome) {
   return nlohmann::json(outcome).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -163,7 +165,12 @@ void Search::remove_checkpoints() const {
   if (folder == nullptr) return;
   std::error_code ignored;
   for (const fs::path& file : fs::directory_iterator(folder->path / runs_folder, ignored)) {
-    if (file.filename().string().find(checkpoint_ending) != std::string::npos) fs::remove(file, ignored);
+    if (file.filename().string().find(checkpoint_ending) == std::string::npos) continue;
+    // A job that failed, or that this run did not ask for, can still go on from its checkpoint.
+    const bool is_needed = file.extension() == checkpoint_ending &&
+                           file.stem().extension() != result_ending &&
+                           !fs::exists(fs::path(file).replace_extension(".json"), ignored);
+    if (!is_needed) fs::remove(file, ignored);
   }
 }
 
@@ -209,7 +216,7 @@ Checkpoint Search::fit_in(fs::path file, const Problem& problem, const FitOption
 
 Checkpoint Search::fit(const Problem& problem, const FitOptions& options, const Stopping& stopping,
                        std::uint64_t key) {
-  return fit_in(file_for(problem, options, key), problem, options, stopping);
+  return fit_in(file_for(problem, options, key).concat(result_ending), problem, options, stopping);
 }
 
 Outcome Search::run_once(const Problem& problem, const FitOptions& options, const Stopping& stopping,

@@ -1,6 +1,7 @@
 // Whether a table is a long one, which of its columns are its axes, and which views it holds.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -35,6 +36,17 @@ bool has_repeated_text(const Layout& layout, std::size_t column) {
   return distinct.size() < layout.sample.size() && is_text_column(layout, column);
 }
 
+/// Whether the only spare column holds the values. Beside edges it is as often a p-value or a reference.
+bool holds_values(const LineReader& lines, const Layout& layout, const std::string& name,
+                  const Wanted& wanted) {
+  const std::string word = lower_case(name);
+  if (word == "value" || word == "mor" || word == "sign" || word.ends_with("weight")) return true;
+  if (is_text_column(layout, find_column(lines, layout, name))) return false;
+  const bool lists_edges =
+      wanted.absent == 0 && !wanted.observed && std::ranges::count(wanted.axes, Noun::Sample, noun_of) == 0;
+  return !lists_edges || word == "values" || word == "weights" || word == "strength" || word == "direction";
+}
+
 /// A table needs no selector to be read as a long one if its header names every axis.
 Names implied_items(const LineReader& lines, const Layout& layout, const Wanted& wanted) {
   if (wanted.axes.size() < 2) return {};
@@ -65,11 +77,12 @@ Names implied_items(const LineReader& lines, const Layout& layout, const Wanted&
     if (const auto found = std::ranges::find(rest, usual, lower_case); found != rest.end())
       rest = Names{*found};
   }
-  if (rest.size() > 1) {
+  if (rest.size() > 1 || (rest.size() == 1 && !holds_values(lines, layout, rest[0], wanted))) {
     throw UserError(
-        fmt::format("{}: this is a long table, and any of {} could hold its values\n"
-                    "  say which, as in PATH:{},{},VALUES",
-                    lines.path(), some_of(rest), items[0], items[1]));
+        fmt::format("{0}: this is a long table, and it is unclear whether {1}{2} holds its values\n"
+                    "  if so, write PATH:{3},{4}\n  if each row is just a 1, write PATH:{3}",
+                    lines.path(), rest.size() > 1 ? "one of " : "", some_of(rest),
+                    fmt::to_string(fmt::join(items, ",")), rest.size() > 1 ? "VALUES" : rest[0]));
   }
   items.insert(items.end(), rest.begin(), rest.end());
   return items;

@@ -255,7 +255,11 @@ LabelledArray read_long_table(LineReader& lines, const Layout& layout, const Lon
     dimension.origin = "values of " + in_quotes(name);
     volume *= static_cast<double>(dimension.labels.size());
   }
-  array.lacks_only_zeros = lists_ones && wanted.observed && std::isnan(wanted.absent);
+  // Values that are all 1 say no more than the list does.
+  array.lacks_only_zeros =
+      wanted.observed && !wanted.labels && std::isnan(wanted.absent) &&
+      std::ranges::count(columns.dense, 1.0F) > 0 &&
+      std::ranges::all_of(columns.dense, [](float x) { return x == 1 || std::isnan(x); });
   const float absent = array.lacks_only_zeros ? 0 : wanted.absent;
   if (wanted.labels) {
     array = label_column(array.dimensions[0], layout.names[plan.texts[1]], std::move(columns.texts[1]));
@@ -271,6 +275,7 @@ LabelledArray read_long_table(LineReader& lines, const Layout& layout, const Lon
   if (axes == 2) array.orientation = "the names of the long table's columns";
   array.notes = std::move(columns.notes);
   if (lists_ones) array.notes.emplace_back("no column of values was named, so each row is a 1");
+  if (!lists_ones && array.lacks_only_zeros) array.notes.emplace_back("every value is 1, so each row is a 1");
   if (array.lacks_only_zeros)
     array.notes.back() +=
         " and all else 0; if some samples were not measured, give a matrix with NA for them";

@@ -96,19 +96,38 @@ std::vector<std::size_t> pick_columns(const LineReader& lines, const Layout& lay
   return picked;
 }
 
-/// Whether the first column may only number the rows, with their labels in the second.
-bool may_number_rows(const Layout& layout, bool is_whole_table) {
-  if (!layout.has_header || layout.width < 3 || !names_row_numbers(layout.names[0]) ||
-      !std::ranges::all_of(distinct_in_sample(layout, 0), is_digits)) {
-    return false;
-  }
-  const bool are_distinct = distinct_in_sample(layout, 1).size() == layout.sample.size();
-  return holds_identifiers(layout, 1) ? is_whole_table || are_distinct
-                                      : are_distinct && is_text_column(layout, 1);
+bool wants_whole_table(const ReadRequest& request) {
+  return request.selector.empty() && request.wanted.axes.size() == 2 && !request.wanted.may_have_levels;
 }
 
-/// The same, now that all the rows are read. Some may have been filtered out since they were numbered.
-bool numbers_rows(const TextColumn& first, const TextColumn& second, const Layout& layout,
+/// The column that labels the rows if the first only numbers them, or else 0.
+std::size_t labels_after_numbers(const Layout& layout, const ReadRequest& request,
+                                 const std::vector<std::size_t>& picked) {
+  if (!layout.has_header || layout.width < 3 || !names_row_numbers(layout.names[0]) ||
+      !std::ranges::all_of(distinct_in_sample(layout, 0), is_digits)) {
+    return 0;
+  }
+  const bool is_whole_table = wants_whole_table(request);
+  std::size_t of_text = 0;
+  std::size_t repeating = 0;
+  for (std::size_t column = 1; column < layout.width; ++column) {
+    const bool identifies = holds_identifiers(layout, column);
+    if (!identifies && !is_text_column(layout, column)) continue;
+    if (column > 1 && std::ranges::count(picked, column) > 0) continue;
+    if (distinct_in_sample(layout, column).size() == layout.sample.size()) {
+      if (identifies || column == 1) return column;
+      // Among covariates, text is data.
+      if (of_text == 0 && (is_whole_table || !picked.empty())) of_text = column;
+    } else if (identifies && is_whole_table && repeating == 0 &&
+               (column == 1 || noun_of(layout.names[column]) == Noun::Sample)) {
+      repeating = column;
+    }
+  }
+  return repeating > 0 ? repeating : of_text;
+}
+
+/// Whether it does, now that all the rows are read. Some may have been filtered out since they were numbered.
+bool numbers_rows(const TextColumn& first, const TextColumn& second, const Layout& layout, std::size_t column,
                   bool is_whole_table) {
   const std::size_t rows = first.codes.size();
   if (!std::ranges::all_of(first.names, is_digits)) return false;
@@ -116,13 +135,16 @@ bool numbers_rows(const TextColumn& first, const TextColumn& second, const Layou
     return parse_number(number).value_or(0) <= 10 * static_cast<float>(rows);
   });
   const bool are_distinct = second.names.size() == rows && std::ranges::none_of(second.names, means_missing);
+  // Large numbers are likelier Entrez IDs, with a symbol among the annotations.
+  if (column > 1 && noun_of(layout.names[column]) != Noun::Sample) return are_distinct && are_small;
   return is_whole_table ? are_distinct || are_small
-                        : are_distinct && (are_small || names_identifiers(layout.names[1]));
+                        : are_distinct && (are_small || names_identifiers(layout.names[column]));
 }
 
 /// Takes out the columns that annotate the rows, if any of them holds text. Binding sees to those of other
 /// tables, once it knows what their rows are.
-std::vector<std::size_t> take_annotations(const Layout& layout, std::vector<std::size_t>& picked) {
+std::vector<std::size_t> take_annotations(const Layout& layout, std::size_t labels,
+                                          std::vector<std::size_t>& picked) {
   const auto is_text = [&](std::size_t column) { return is_text_column(layout, column); };
   std::vector<std::size_t> found;
   // Annotations stand to one side of the measurements.
@@ -132,7 +154,8 @@ std::vector<std::size_t> take_annotations(const Layout& layout, std::vector<std:
     return found;
   }
   const std::vector<std::size_t> of_genes = find_gene_annotations(layout.names);
-  const bool of_samples = noun_of(layout.names[0]) == Noun::Sample;
+  const bool of_samples =
+      noun_of(layout.names[0]) == Noun::Sample || noun_of(layout.names[labels]) == Noun::Sample;
   for (const std::size_t column : picked) {
     const std::string& name = layout.names[column];
     if (std::ranges::count(of_genes, column) > 0 ? !of_samples || is_text(column)
@@ -211,7 +234,7 @@ void prepend_column(const LineReader& lines, Columns& columns, std::size_t width
 /// Which columns of a wide table are read, and as what.
 struct WidePlan {
   std::size_t labels = 0;               ///< the column that likely labels the rows
-  bool may_number_rows = false;         ///< then the next one does
+  std::size_t after_numbers = 0;        ///< the one that does if that only numbers them, or 0
   std::vector<std::size_t> picked;      ///< those that hold the data
   std::vector<std::size_t> categories;  ///< among those
   std::vector<std::size_t> aside;
@@ -224,10 +247,6 @@ struct WidePlan {
   }
 };
 
-bool wants_whole_table(const ReadRequest& request) {
-  return request.selector.empty() && request.wanted.axes.size() == 2 && !request.wanted.may_have_levels;
-}
-
 bool has_categories(const Layout& layout, std::size_t column) {
   TextColumn sample;
   for (const auto& row : layout.sample) sample.add(row[column]);
@@ -238,16 +257,17 @@ WidePlan plan_wide_table(const LineReader& lines, const Layout& layout, const Re
   WidePlan plan{.labels = likely_label_column(layout)};
   plan.picked = pick_columns(lines, layout, request.selector,
                              request.wanted.may_have_levels ? &plan.categories : nullptr);
-  plan.may_number_rows = plan.labels == 0 && may_number_rows(layout, wants_whole_table(request));
+  if (plan.labels == 0) plan.after_numbers = labels_after_numbers(layout, request, plan.picked);
   plan.text(plan.labels);
-  if (plan.may_number_rows) plan.text(1);
+  if (plan.after_numbers > 0) plan.text(plan.after_numbers);
   if (request.selector.empty()) {
-    for (std::size_t column = plan.may_number_rows ? 2 : 0; column < layout.width; ++column) {
-      if (column != plan.labels) plan.picked.push_back(column);
+    for (std::size_t column = 0; column < layout.width; ++column) {
+      if (column != plan.labels && (column == 0 || column != plan.after_numbers))
+        plan.picked.push_back(column);
     }
     if (plan.picked.empty() && (layout.sample.empty() || is_text_column(layout, 0)))
       refuse_no_columns(lines, layout);
-    if (wants_whole_table(request)) plan.aside = take_annotations(layout, plan.picked);
+    if (wants_whole_table(request)) plan.aside = take_annotations(layout, plan.after_numbers, plan.picked);
   }
   if (!request.wanted.labels) {
     for (const std::size_t column : plan.picked) {
@@ -274,13 +294,15 @@ Dimension find_rows(const LineReader& lines, const Layout& layout, const ReadReq
                     Columns& columns) {
   const TextColumn& first = columns.texts[0];
   const bool is_whole_table = wants_whole_table(request);
-  if (plan.may_number_rows && numbers_rows(first, columns.texts[1], layout, is_whole_table)) {
+  if (plan.after_numbers > 0 &&
+      numbers_rows(first, columns.texts[1], layout, plan.after_numbers, is_whole_table)) {
     Dimension rows = row_labels(lines, columns, columns.texts[1]);
-    rows.title = layout.names[1];
+    rows.title = layout.names[plan.after_numbers];
     rows.row_numbers = first.expanded();
     return rows;
   }
-  if (plan.may_number_rows && request.selector.empty()) plan.aside.insert(plan.aside.begin(), 1);
+  if (plan.after_numbers > 0 && request.selector.empty())
+    plan.aside.insert(plan.aside.begin(), plan.after_numbers);
   if (plan.labels > 0 || holds_labels(first.names, columns.lines.size(), layout) ||
       (is_whole_table && layout.has_header && names_identifiers(layout.names[0]))) {
     if (plan.picked.empty()) refuse_no_columns(lines, layout);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <memory>
 #include <numeric>
 #include <unordered_map>
@@ -18,7 +19,7 @@ namespace famc {
 namespace {
 
 /// What is overlooked. Each includes those before it.
-enum class Leeway : std::uint8_t { Spacing, Case, Programs, Symbols };
+enum class Leeway : std::uint8_t { Spacing, Case, Programs, Symbols, Gaps };
 
 bool is_ascii(unsigned char c) { return c < 128; }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -59,6 +60,18 @@ void undo_programs(std::string& key) {
   if (has_version || is_barcode) key.resize(dot);
 }
 
+/// Without those of these separators that stand between a letter and a digit, as in `P 6` and `0.5 uM`.
+std::string without_gaps(std::string_view name, std::string_view separators) {
+  std::string closed;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const bool is_gap = i > 0 && i + 1 < name.size() && separators.find(name[i]) != std::string_view::npos &&
+                        !is_symbol(name[i - 1]) && !is_symbol(name[i + 1]) &&
+                        is_digit(name[i - 1]) != is_digit(name[i + 1]);
+    if (!is_gap) closed += name[i];
+  }
+  return closed;
+}
+
 std::string key_of(std::string_view label, Leeway leeway) {
   const bool folds_case = leeway >= Leeway::Case;
   std::string key = std::ranges::all_of(label, is_ascii) ? std::string(label) : normalised(label, folds_case);
@@ -73,12 +86,20 @@ std::string key_of(std::string_view label, Leeway leeway) {
   key.resize(length > 0 && key[length - 1] == ' ' ? length - 1 : length);
   if (leeway >= Leeway::Programs) undo_programs(key);
   if (leeway >= Leeway::Symbols) std::ranges::replace_if(key, is_symbol, '.');
-  return key;
+  return leeway >= Leeway::Gaps ? without_gaps(key, ".") : key;
 }
 
 /// R writes a dot for any other symbol. So `ER.` may be `ER+`, but `ER-` is not.
 bool could_be_from_r(std::string_view label) {
   return std::ranges::none_of(label, [](char c) { return is_symbol(c) && c != '.' && c != '_'; });
+}
+
+/// A dash or a plus is no gap: `D-1` may be the day before `D0`, and `D1` the day after.
+bool differ_in_gaps(std::string_view one, std::string_view other) {
+  const auto key = [](std::string_view label) {
+    return key_of(without_gaps(key_of(label, Leeway::Case), " _."), Leeway::Programs);
+  };
+  return key(one) == key(other);
 }
 
 class Matcher {
@@ -90,7 +111,8 @@ class Matcher {
     if (known_.empty()) return std::move(result_);
     match_equal();
     const std::int64_t most = count_candidates();
-    for (const Leeway leeway : {Leeway::Spacing, Leeway::Case, Leeway::Programs, Leeway::Symbols}) {
+    for (const Leeway leeway :
+         {Leeway::Spacing, Leeway::Case, Leeway::Programs, Leeway::Symbols, Leeway::Gaps}) {
       if (respelt_ == most || !match_within(leeway)) break;
     }
     return std::move(result_);
@@ -164,7 +186,10 @@ class Matcher {
     for (std::int32_t i = 0; i < std::ssize(labels_); ++i) {
       const Family& family = join(labels_, i, &Family::own);
       if (result_.places[i] >= 0 || !family.has_free) continue;
-      if (leeway < Leeway::Symbols || could_be_from_r(labels_[i]) || could_be_from_r(known_[family.known]))
+      const std::string& known = known_[family.known];
+      if (leeway == Leeway::Gaps && !family.is_mixed
+              ? differ_in_gaps(labels_[i], known)
+              : leeway < Leeway::Symbols || could_be_from_r(labels_[i]) || could_be_from_r(known))
         candidates.emplace_back(i, &family);
     }
     if (mixed > respelt_ + std::ssize(candidates)) return false;
@@ -195,17 +220,31 @@ class Matcher {
 
 using Families = std::vector<std::vector<std::int32_t>>;
 
-/// The sets of two or more names with one key, each in the order of the names.
-Families find_families(LabelList names, Leeway leeway) {
-  // Within a column a final dot was typed. Between files it may be R's, and stand for a `+`.
-  const auto key = [&](std::string_view name) {
-    if (leeway > Leeway::Spacing && name.size() > 2 && name.ends_with('.')) name.remove_suffix(1);
-    return key_of(name, leeway);
-  };
+std::string key_of_spacing(std::string_view name) { return key_of(name, Leeway::Spacing); }
+
+/// What R does to names it does to a whole column. So within one, a final dot was typed, `X1` is not `1`, and
+/// `1-5` is not `1.5`.
+std::string key_in_column(std::string_view name) {
+  if (name.size() > 2 && name.ends_with('.')) name.remove_suffix(1);
+  const std::string typed = key_of(name, Leeway::Case);
+  std::string key = typed;
+  undo_programs(key);
+  if (typed.starts_with('x')) key += "\nx";
+  for (std::size_t i = 1; i + 1 < typed.size(); ++i) {
+    if (typed[i] != '.' && is_symbol(typed[i]) && is_digit(typed[i - 1]) && is_digit(typed[i + 1]))
+      key += "\n-";
+  }
+  return key;
+}
+
+std::string key_without_gaps(std::string_view name) { return without_gaps(key_in_column(name), "."); }
+
+/// The sets of two or more of these names that have one key, each in the order of the names.
+Families find_families(LabelList names, std::span<const std::int32_t> among,
+                       std::string (&key)(std::string_view)) {
   std::vector<std::pair<std::size_t, std::int32_t>> hashes;
-  hashes.reserve(names.size());
-  for (const std::string& name : names)
-    hashes.emplace_back(std::hash<std::string>{}(key(name)), hashes.size());
+  hashes.reserve(among.size());
+  for (const std::int32_t name : among) hashes.emplace_back(std::hash<std::string>{}(key(names[name])), name);
   std::ranges::sort(hashes);
   Families families;
   for (std::size_t i = 1; i < hashes.size(); ++i) {
@@ -214,7 +253,6 @@ Families find_families(LabelList names, Leeway leeway) {
     if (families.empty() || families.back().back() != before) families.push_back({before});
     families.back().push_back(own);
   }
-  std::ranges::sort(families);
   return families;
 }
 
@@ -234,9 +272,35 @@ bool spellings_matter(const Families& families, LabelList names, std::span<const
   std::unordered_set<std::string_view> listed;
   for (const LabelList list : known) listed.insert(list.begin(), list.end());
   return std::ranges::any_of(families, [&](const std::vector<std::int32_t>& family) {
-    return is_genotype(names[family[0]]) ||
-           std::ranges::count_if(family, [&](std::int32_t name) { return listed.contains(names[name]); }) > 1;
+    return std::ranges::count_if(family, [&](std::int32_t name) { return listed.contains(names[name]); }) > 1;
   });
+}
+
+/// The sets of names in a column that are one thing.
+Families find_respellings(LabelList names, std::span<const LabelList> known, bool is_strict) {
+  std::vector<std::int32_t> all(names.size());
+  std::iota(all.begin(), all.end(), 0);
+  Families loose;
+  for (const std::vector<std::int32_t>& family : find_families(names, all, key_without_gaps)) {
+    const bool may_have_minus = std::ranges::any_of(
+        family, [&](std::int32_t name) { return without_gaps(names[name], "-") != names[name]; });
+    std::ranges::move(may_have_minus ? find_families(names, family, key_in_column) : Families{family},
+                      std::back_inserter(loose));
+  }
+  if (loose.empty()) return {};
+  is_strict = is_strict || spellings_matter(loose, names, known);
+  const bool has_numerals = std::ranges::any_of(
+      names, [](const std::string& name) { return lower_case(name) == "i" || lower_case(name) == "iii"; });
+  Families families;
+  for (const std::vector<std::int32_t>& family : loose) {
+    const std::string& name = names[family[0]];
+    const bool has_alleles = is_genotype(name) && !(has_numerals && key_of(name, Leeway::Case) == "ii");
+    std::ranges::move(
+        is_strict || has_alleles ? find_families(names, family, key_of_spacing) : Families{family},
+        std::back_inserter(families));
+  }
+  std::ranges::sort(families);
+  return families;
 }
 
 }  // namespace
@@ -244,18 +308,20 @@ bool spellings_matter(const Families& families, LabelList names, std::span<const
 LabelMatch match_labels(LabelList labels, LabelList known) { return Matcher(labels, known).run(); }
 
 bool too_few_match(std::int64_t count, std::size_t length, std::size_t other_length) {
-  return static_cast<double>(count) <= chance_share * static_cast<double>(std::min(length, other_length));
+  // Even short lists share a `ctl` or a `C3` by chance, so a handful must be a larger part of them.
+  constexpr std::int64_t handful = 5;
+  const auto shorter = static_cast<std::int64_t>(std::min(length, other_length));
+  return static_cast<double>(count) <= chance_share * static_cast<double>(shorter) ||
+         (count < handful && count * handful < shorter);
 }
 
 std::size_t hash_of_spellings(std::string_view label) {
-  return std::hash<std::string>{}(key_of(label, Leeway::Symbols));
+  return std::hash<std::string>{}(key_of(label, Leeway::Gaps));
 }
 
 std::optional<MergedColumn> merged_spellings(LabelList names, std::span<const std::int32_t> codes,
                                              std::span<const LabelList> known, bool is_strict) {
-  Families families = find_families(names, Leeway::Programs);
-  if (!families.empty() && (is_strict || spellings_matter(families, names, known)))
-    families = find_families(names, Leeway::Spacing);
+  const Families families = find_respellings(names, known, is_strict);
   if (families.empty()) return std::nullopt;
 
   std::vector<std::int64_t> uses(names.size());

@@ -32,6 +32,37 @@ std::string stem_of(std::string_view name) {
   return word;
 }
 
+/// Whether `word` can be cut into some of `words`.
+bool is_made_of(std::string_view word, std::string_view words) {
+  for (std::size_t length = word.size(); length > 1; --length) {
+    if (is_among(word.substr(0, length), words) && is_made_of(word.substr(length), words)) return true;
+  }
+  return word.empty();
+}
+
+/// As in `exon_length`, `chromStart` or `Mol. weight [kDa]`. Every part must be known, so `TSS_1` is a
+/// sample.
+bool measures_genes(std::string word) {
+  std::erase_if(word, [](char c) { return c == '[' || c == ']' || c == '%'; });
+  if (word.size() > 40 || std::ranges::any_of(word, [](char c) { return c < 'a' || c > 'z'; }) ||
+      !is_made_of(
+          word,
+          " length width tss strand position kda chr chrom chromosome len size start end stop gc mw weight"
+          " mass gene exon exonic transcript tx cds seq sequence protein peak mol molecular effective"
+          " eff content percent pct bp kb nt aa da total mean median average ")) {
+    return false;
+  }
+  const auto has = [&](std::initializer_list<std::string_view> parts) {
+    return std::ranges::any_of(parts,
+                               [&](std::string_view part) { return word.find(part) != std::string::npos; });
+  };
+  // The short ones name samples too, as `GC` and `LEN` do, unless they say what they are of.
+  return has({"length", "width", "tss", "strand", "position", "kda", "chr"}) ||
+         (has({"len", "size", "start", "end", "stop", "gc", "mw", "weight", "mass"}) &&
+          has({"gene", "exon", "transcript", "cds", "seq", "mol", "eff", "content", "percent", "pct"})) ||
+         is_among(word, " txstart txend txlen peakstart peakend proteinlen proteinmass ");
+}
+
 }  // namespace
 
 Noun noun_of(std::string_view name) {
@@ -81,20 +112,21 @@ bool names_row_numbers(std::string_view name) {
 
 std::vector<std::size_t> find_gene_annotations(std::span<const std::string> names) {
   std::vector<std::size_t> found;
-  std::string before;
+  std::size_t start = names.size();
   for (std::size_t i = 0; i < names.size(); ++i) {
-    std::string word = squeezed(names[i]);
-    // Alone, either could be a time point.
-    if (is_among(before, " start startposition ") && is_among(word, " end stop endposition "))
-      found.insert(found.end(), {i - 1, i});
-    if (is_among(word,
-                 " length genelength transcriptlength effectivelength efflength width gccontent chr chrom"
-                 " chromosome strand cytoband description genename genesymbol hugosymbol symbol genetype"
-                 " genebiotype biotype transcriptids ")) {
+    const std::string word = squeezed(names[i]);
+    if (measures_genes(word) ||
+        is_among(word,
+                 " cytoband description genename genesymbol hugosymbol symbol genetype genebiotype biotype"
+                 " transcriptids ")) {
       found.push_back(i);
+      continue;
     }
-    before = std::move(word);
+    // Alone, or with samples between them, these could be time points.
+    if (start < i && is_among(word, " end stop ")) found.insert(found.end(), {start, i});
+    start = word == "start" ? i : names.size();
   }
+  std::ranges::sort(found);
   return found;
 }
 
