@@ -1,4 +1,4 @@
-"""The README's commands, on public data as it was published."""
+"""Fits of public data as it was published."""
 
 import json
 

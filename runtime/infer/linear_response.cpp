@@ -185,8 +185,12 @@ class Responder {
       return total;
     };
     add(times(spectrum.inverse_root), signs);
-    if (spectrum.is_flat.sum() > 0 && std::ssize(flat_) < most_flat_draws)
-      flat_.push_back(times(spectrum.is_flat));
+    // One draw's signs may have no part in a given flat direction, so every draw adds its own.
+    if (spectrum.is_flat.sum() > 0) {
+      flat_.resize(most_flat_draws, VectorXf::Zero(size));
+      flat_[response_.draws % most_flat_draws] +=
+          draw_for(mix_keys(response_.draws, size)) * times(spectrum.is_flat);
+    }
     return count;
   }
 
