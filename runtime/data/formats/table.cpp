@@ -108,6 +108,8 @@ std::size_t labels_after_numbers(const Layout& layout, const ReadRequest& reques
     return 0;
   }
   const bool is_whole_table = wants_whole_table(request);
+  // Where the first column repeats, only a column of identifiers shows that it is no label.
+  const bool numbers_repeat = distinct_in_sample(layout, 0).size() < layout.sample.size();
   std::size_t of_text = 0;
   std::size_t repeating = 0;
   for (std::size_t column = 1; column < layout.width; ++column) {
@@ -117,7 +119,7 @@ std::size_t labels_after_numbers(const Layout& layout, const ReadRequest& reques
     if (distinct_in_sample(layout, column).size() == layout.sample.size()) {
       if (identifies || column == 1) return column;
       // Among covariates, text is data.
-      if (of_text == 0 && (is_whole_table || !picked.empty())) of_text = column;
+      if (of_text == 0 && !numbers_repeat && (is_whole_table || !picked.empty())) of_text = column;
     } else if (identifies && is_whole_table && repeating == 0 &&
                (column == 1 || noun_of(layout.names[column]) == Noun::Sample)) {
       repeating = column;

@@ -9,7 +9,7 @@
 namespace famc {
 namespace {
 
-constexpr int draws = 1500;
+constexpr int draws = 4000;
 
 struct Sample {
   double mean = 0;
