@@ -36,6 +36,18 @@ def test_no_folders_side_by_side_use_each_other():
     assert len(list(order.static_order())) > 20
 
 
+def test_no_two_headers_define_one_type():
+    """The linker would silently give both the same destructor."""
+    names = [
+        (re.findall(r"^namespace (\S+) \{", text, re.MULTILINE)[0], name)
+        for path, text in SOURCES.items()
+        if path.suffix == ".hpp"
+        for name in re.findall(r"^(?:struct|class) (\w+) [{:]", text, re.MULTILINE)
+    ]
+    assert len(names) > 100
+    assert sorted({name for name in names if names.count(name) > 1}) == []
+
+
 def test_one_file_knows_the_platform():
     calls = re.compile(r'malloc_trim|madvise|_mm_[gs]etcsr|sysconf|getrlimit|"/?proc/')
     assert [str(path) for path, text in SOURCES.items() if calls.search(text)] == [

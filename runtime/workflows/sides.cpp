@@ -30,7 +30,7 @@ std::vector<float> summarise_whole(Query& query, const Request& request, const s
   return values;
 }
 
-SideArray array_of(Block block, Query& query) {
+SideArray array_of(MarginArray block, Query& query) {
   if (block.values.empty()) block.values = summarise_whole(query, block.request, block.name);
   for (std::size_t at = 0; !block.scales.empty() && at < block.values.size(); ++at)
     block.values[at] *= block.scales[at % block.width];
@@ -68,7 +68,7 @@ std::vector<FittedSide> fitted_sides(const Result& result, const Context& contex
     const Axis axis = (view != nullptr ? view->loadings : factors.scores).axis;
     const auto former = result.problem.former_labels.find(query.model.graph->axes[axis].name);
     if (former != result.problem.former_labels.end()) side.former_labels = former->second;
-    for (Block& block : margin.blocks) side.arrays.push_back(array_of(std::move(block), query));
+    for (MarginArray& block : margin.blocks) side.arrays.push_back(array_of(std::move(block), query));
     for (const Column& column : margin.columns)
       side.arrays.push_back({.name = column.name, .values = {column.values.begin(), column.values.end()}});
   }

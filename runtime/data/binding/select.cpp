@@ -225,7 +225,7 @@ void keep_most_variable(std::vector<BoundInput>& inputs, AxisLabels& labels, con
         throw UserError(given + ": that axis does not hold the features of an observed matrix");
       const std::size_t size = labels[axis].size();
       if (wanted >= size) continue;
-      const Variation variation = measure_variation(bound, bound.axes[1] == axis ? 1 : 0, labels);
+      const Variability variation = measure_variation(bound, bound.axes[1] == axis ? 1 : 0, labels);
       std::vector<std::size_t> order(size);
       std::iota(order.begin(), order.end(), 0);
       std::ranges::stable_sort(order, std::greater(), [&](std::size_t at) { return variation.scores[at]; });

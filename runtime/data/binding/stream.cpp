@@ -23,7 +23,7 @@ Slab own_rows(std::int64_t rows) {
 }
 
 /// Hands over the wanted rows of the file, and maybe some between them, as inputs whose rows have no places.
-void for_each_part(const BoundInput& bound, Pass pass,
+void for_each_part(const BoundInput& bound, Reading pass,
                    const std::function<void(std::int64_t first, BoundInput& part)>& visit) {
   const Dimension& rows = bound.array.dimensions[0];
   BoundInput part{.input = bound.input,
@@ -129,7 +129,7 @@ void read_gaps(BoundInput& bound) {
   const StoredMatrix& stored = *bound.array.unread;
   std::vector<Places> places = std::exchange(bound.places, {{}, Places(stored.columns)});
   const Slab own = own_rows(stored.rows);
-  Pass pass{.wanted = std::vector<bool>(stored.rows)};
+  Reading pass{.wanted = std::vector<bool>(stored.rows)};
   std::fill(pass.wanted.begin() + own.first, pass.wanted.begin() + own.beyond, true);
   Places rows;
   Places columns;
@@ -201,7 +201,7 @@ void for_each_own_part(const BoundInput& bound, std::int64_t size, std::int64_t 
                        const std::function<void(BoundInput&, const Places&)>& visit) {
   const Slab own = own_rows(size);
   const auto is_own = [&](std::int32_t place) { return place >= own.first && place < own.beyond; };
-  Pass pass{.extra_row_bytes = extra_row_bytes};
+  Reading pass{.extra_row_bytes = extra_row_bytes};
   for (const std::int32_t place : bound.places[0]) pass.wanted.push_back(is_own(place));
   for_each_part(bound, std::move(pass), [&](std::int64_t first, BoundInput& part) {
     Places places;

@@ -155,7 +155,7 @@ std::vector<double> excess_deviances(const Sums& sums, std::size_t size) {
 
 }  // namespace
 
-Variation measure_variation(const BoundInput& bound, std::size_t side, const AxisLabels& labels) {
+Variability measure_variation(const BoundInput& bound, std::size_t side, const AxisLabels& labels) {
   const std::size_t size = labels[bound.axes[side]].size();
   Sums sums(size);
   if (bound.array.unread) {
@@ -170,7 +170,7 @@ Variation measure_variation(const BoundInput& bound, std::size_t side, const Axi
     transpose(turned);
     sums.add(turned, bound.places[1], bound.places[0]);
   }
-  Variation variation{.of_counts = sums.are_counts()};
+  Variability variation{.of_counts = sums.are_counts()};
   for (std::size_t feature = 0; feature < size; ++feature) variation.scores.push_back(sums.variance(feature));
   // An infinite entry is kept, so that it is refused with its row and column.
   if (std::ranges::any_of(variation.scores, [](double score) { return std::isnan(score); })) {

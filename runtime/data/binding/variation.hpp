@@ -6,7 +6,7 @@
 
 namespace famc {
 
-struct Variation {
+struct Variability {
   std::vector<double> scores;  ///< for each place on the axis
   bool of_counts = false;
 };
@@ -15,6 +15,6 @@ struct Variation {
 /// the variance, except of counts and other unlogged amounts: there it is how far a feature's deviance from a
 /// constant share of each sample's total exceeds that of the quieter features with a like mean. It takes one
 /// pass.
-Variation measure_variation(const BoundInput& bound, std::size_t side, const AxisLabels& labels);
+Variability measure_variation(const BoundInput& bound, std::size_t side, const AxisLabels& labels);
 
 }  // namespace famc

@@ -38,7 +38,7 @@ std::vector<Slab> plan_runs(const std::vector<bool>& wanted, Slab within, std::i
   return runs;
 }
 
-std::vector<Slab> plan_sparse_runs(const Pass& pass, const Offsets& offsets, Slab within) {
+std::vector<Slab> plan_sparse_runs(const Reading& pass, const Offsets& offsets, Slab within) {
   return plan_runs(pass.wanted, within, run_bytes(), [&](std::int64_t row) {
     return (offsets[row] * sparse_entry_bytes) + (row * (row_overhead + pass.extra_row_bytes));
   });
@@ -51,12 +51,12 @@ Offsets offsets_within(const Offsets& offsets, Slab run) {
   return part;
 }
 
-void report(const Pass& pass, std::int64_t row) {
+void report(const Reading& pass, std::int64_t row) {
   ProgressSpan{.meter = pass.progress}.update(static_cast<double>(row) /
                                               static_cast<double>(pass.wanted.size()));
 }
 
-void read_dense(const StoredMatrix& matrix, const Pass& pass, const RunSink& sink) {
+void read_dense(const StoredMatrix& matrix, const Reading& pass, const RunSink& sink) {
   const std::int64_t row_bytes = (4 * matrix.columns) + row_overhead + pass.extra_row_bytes;
   // A compressed chunk is undone again for each run that has a part of it, so take whole ones if they fit.
   const std::int64_t grain = matrix.node.chunk_height();
@@ -69,7 +69,7 @@ void read_dense(const StoredMatrix& matrix, const Pass& pass, const RunSink& sin
   }
 }
 
-void read_csr(const StoredMatrix& matrix, const Pass& pass, const RunSink& sink) {
+void read_csr(const StoredMatrix& matrix, const Reading& pass, const RunSink& sink) {
   const Offsets offsets = read_offsets(matrix.node, matrix.rows);
   for (const Slab run : plan_sparse_runs(pass, offsets, {0, matrix.rows})) {
     const Slab entries{offsets[run.first], offsets[run.beyond]};
@@ -110,7 +110,7 @@ SparseRows read_band(const StoredMatrix& matrix, const Offsets& starts, const Of
 }
 
 /// One sweep counts each row's entries, and each further one gathers as many rows as there is room for.
-void read_csc(const StoredMatrix& matrix, const Pass& pass, const RunSink& sink) {
+void read_csc(const StoredMatrix& matrix, const Reading& pass, const RunSink& sink) {
   const Offsets starts = read_offsets(matrix.node, matrix.columns);
   Offsets offsets(matrix.rows + 1);
   sweep(matrix, starts.back(), [&](Slab, const std::vector<std::int32_t>& indices) {
@@ -159,7 +159,7 @@ void read_whole(LabelledArray& matrix, ProgressMeter* progress) {
                                   matrix.dimensions[1].labels.size(), progress);
 }
 
-void read_in_runs(const StoredMatrix& matrix, const Pass& pass, const RunSink& sink) {
+void read_in_runs(const StoredMatrix& matrix, const Reading& pass, const RunSink& sink) {
   switch (matrix.encoding) {
     case Encoding::Dense: return read_dense(matrix, pass, sink);
     case Encoding::Csr: return read_csr(matrix, pass, sink);

@@ -26,7 +26,7 @@ double bytes_in_memory(const LabelledArray& array);
 /// Reads what is `unread`.
 void read_whole(LabelledArray& matrix, ProgressMeter* progress);
 
-struct Pass {
+struct Reading {
   std::vector<bool> wanted;          ///< for each row
   std::int64_t extra_row_bytes = 0;  ///< that the work on a row takes, beside its entries
   ProgressMeter* progress = nullptr;
@@ -36,6 +36,6 @@ struct Pass {
 using RunSink = std::function<void(std::int64_t first, std::int64_t beyond, Array entries)>;
 
 /// Reads, in order, runs that cover the wanted rows and that suit the memory available.
-void read_in_runs(const StoredMatrix& matrix, const Pass& pass, const RunSink& sink);
+void read_in_runs(const StoredMatrix& matrix, const Reading& pass, const RunSink& sink);
 
 }  // namespace famc

@@ -13,14 +13,14 @@ Margin margin_of(const NamedSide& side, const std::string& key, std::size_t fact
 
 /// Scores have one variance however much their factors explain, so a faint factor would count as much in a
 /// distance as the strongest. Each is multiplied by the norm of its loadings, as a principal component is.
-Block scaled_embedding(const Exported& exported) {
+MarginArray scaled_embedding(const Exported& exported) {
   const FactorMatrices& factors = exported.factors;
   std::vector<double> squares(factors.table.factors.size());
   for (const ViewMatrices& view : factors.views) {
     for (std::size_t at = 0; at < view.means.size(); ++at)
       squares[at % squares.size()] += std::pow(view.means[at], 2);
   }
-  Block block{.name = "X_famc_scaled", .width = squares.size(), .request = factors.scores.mean};
+  MarginArray block{.name = "X_famc_scaled", .width = squares.size(), .request = factors.scores.mean};
   for (const double square : squares) block.scales.push_back(static_cast<float>(std::sqrt(square)));
   return block;
 }

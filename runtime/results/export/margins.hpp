@@ -7,7 +7,7 @@
 namespace famc {
 
 /// An entry of `obsm` or `varm`. One with names for its columns becomes a data frame.
-struct Block {
+struct MarginArray {
   std::string name;
   std::size_t width = 0;
   std::vector<float> values;
@@ -20,7 +20,7 @@ struct Block {
 struct Margin {
   std::vector<std::string> labels;
   std::vector<Column> columns;
-  std::vector<Block> blocks;
+  std::vector<MarginArray> blocks;
   std::vector<Column> carried;  ///< of the features: those columns that the input had
 };
 

@@ -47,7 +47,7 @@ void put_frame(const Hdf5Output& parent, const std::string& name, const Names& l
 /// Takes whole rows of a block, from the row `first` on.
 using BlockWriter = std::function<void(std::size_t first, const std::vector<float>& values)>;
 
-BlockWriter open_block(const Hdf5Output& group, const Block& block, const Names& labels) {
+BlockWriter open_block(const Hdf5Output& group, const MarginArray& block, const Names& labels) {
   const std::size_t width = block.width;
   if (block.columns.empty()) {
     const Hdf5Output matrix = encoded(group.blank<float>(block.name, {labels.size(), width}), "array");
@@ -78,7 +78,7 @@ Hdf5Output put_margin(const Hdf5Output& object, const std::string& name, const M
   const Hdf5Output group = dict(object, name + "m");
   std::vector<Request> requests;
   std::vector<BlockWriter> writers;
-  for (const Block& block : margin.blocks) {
+  for (const MarginArray& block : margin.blocks) {
     const BlockWriter writer = open_block(group, block, margin.labels);
     if (!block.values.empty()) {
       writer(0, block.values);
@@ -216,7 +216,7 @@ void put_settings(const Hdf5Output& object, const Exported& exported) {
 Margin stack_features(const Exported& exported, const std::vector<Margin>& margins, bool qualify) {
   Margin all{.columns = {{"view", Column::Kind::Category}},
              .blocks = {margins[1].blocks[0], margins[1].blocks[1]}};
-  for (Block& block : all.blocks) block.values.clear();
+  for (MarginArray& block : all.blocks) block.values.clear();
   for (std::size_t view = 0; view + 1 < margins.size(); ++view) {
     const Margin& own = margins[view + 1];
     const std::string& name = exported.factors.views[view].name;
