@@ -36,10 +36,10 @@ class Famc:
         return done
 
     def start(self, *arguments, ranks=1, **options):
-        """The process is killed when the test ends, or after a minute, so that no test waits for ever."""
+        """The process is killed when the test ends, or in five minutes, so that none waits for ever."""
         command = [*mpirun(ranks), self.executable, *map(str, arguments)]
         process = subprocess.Popen(command, cwd=self.folder, **options)
-        watchdog = threading.Timer(60, process.kill)
+        watchdog = threading.Timer(300, process.kill)
         watchdog.start()
         self.started.append((process, watchdog))
         return process

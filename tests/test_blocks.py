@@ -212,6 +212,7 @@ def test_a_fit_resumes_from_each_stage_of_its_start(famc):
                 if "phase" in (numbers := opened["optimiser/numbers"].attrs):
                     checkpoints.setdefault(numbers["phase"], saved)
         process.send_signal(signal.SIGCONT)
+    assert process.returncode == 0
     assert sorted(checkpoints)[:3] == [0, 1, 2]
     for stage, saved in checkpoints.items():
         (famc.folder / f"{stage}").mkdir()

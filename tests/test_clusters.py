@@ -215,7 +215,12 @@ def test_a_network_stopped_in_each_stage_resumes_to_the_bits_of_an_unbroken_one(
     assert numbers(famc, "broken/fit") == numbers(famc, "whole/fit")
     for name in ("search", "evaluation", "calibration", "edges"):
         pd.testing.assert_frame_equal(table(famc, f"broken/{name}.tsv"), table(famc, f"whole/{name}.tsv"))
-    assert listing(famc.folder / "broken") == listing(famc.folder / "whole")
+    # Whether a summary is kept depends on how long it took.
+    broken, whole = (
+        [name for name in listing(famc.folder / out) if "fit.cache" not in name]
+        for out in ("broken", "whole")
+    )
+    assert broken == whole
 
 
 def test_a_finished_search_keeps_the_checkpoints_of_jobs_that_have_no_outcome(famc):
@@ -243,6 +248,7 @@ def test_a_damaged_checkpoint_is_fitted_again(famc):
 )
 def test_a_stage_that_reports_nothing_is_shown_with_its_time(famc, command):
     famc(*FIT, "--out", "fit", "--steps", 5)
+    famc("export", "fit", "z", "--stat", "sd")
     os.mkfifo(famc.folder / "never.tsv")
     assert b"measuring the factors  (1 s)" in on_terminal(
         famc, *command, "--annotate", "never.tsv", until=b"(1 s)"

@@ -149,7 +149,7 @@ void add_optimiser(CLI::App& command, FitOptions& fit) {
   add("--steps", fit.steps, "N", counting(), "One start and exactly N steps, with no early stop");
   add("--max-steps", fit.max_steps, "N", counting(),
       fmt::format("Stop unconverged here. Default: {}", fit.max_steps));
-  add("--starts", fit.starts, "N", counting(), "Keep the best of N starts. Default: all of them at once");
+  add("--starts", fit.starts, "N", counting(), "Keep the best of N starts. Default: by the problem's size");
   add("--batch", fit.batch, "N", counting(), "Minibatches of up to N samples. Default: all of them at once");
   add("--rate", fit.rate, "X", positive(), "The learning rate to begin with");
   add("--beta1", fit.beta1, "X", fraction(), "The decay of the gradient's running mean");

@@ -87,6 +87,7 @@ std::vector<std::vector<double>> edge_summaries(const Problem& problem, const Po
 
 bool edges_follow_fit(const Model& model) {
   std::vector<Node> ties;
+  ties.reserve(model.observations.size() + model.targets.size());
   for (const Observation& observation : model.observations) ties.push_back(observation.log_density);
   for (const Target& target : model.targets) ties.push_back(target.term);
   for (const Variable& variable : model.variables) {

@@ -100,9 +100,9 @@ void keep(const fs::path& path, const Response& response, std::uint64_t key) {
 }
 
 Response compute(const Result& result) {
-  std::vector<bool> is_free;
-  for (std::size_t i = 0; i < result.fit.posterior.size(); ++i)
-    is_free.push_back(!result.trained || result.fit.posterior[i] != result.trained->fit.posterior[i]);
+  std::vector<bool> is_free(result.fit.posterior.size());
+  for (std::size_t i = 0; i < is_free.size(); ++i)
+    is_free[i] = !result.trained || result.fit.posterior[i] != result.trained->fit.posterior[i];
   Query query(result);
   Response response = linear_response(query.model, query.data, result.options, result.fit, is_free);
   if (!result.trained) return response;

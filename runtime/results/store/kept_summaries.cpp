@@ -78,12 +78,12 @@ std::vector<std::vector<float>> summarise_together(Query& query, std::vector<Req
   }
   if (all.size() == requests.size()) return all;
   all.clear();
-  const Stopwatch watch;
   for (Request& request : requests) {
     if (request.statistic == Statistic::Sd && edges_follow_fit(query.model))
       request.response = response_of(query.result);
   }
   report_progress({task_of(query, requests[0])});
+  const Stopwatch watch;
   all = summarise(query.model, query.data, query.posterior, requests);
   if (watch.seconds() <= seconds_worth_keeping) return all;
   for (std::size_t index = 0; index < all.size(); ++index) keep(query, requests[index], all[index]);
@@ -127,10 +127,10 @@ void summarise_and_keep(Query& query, const std::vector<Request>& requests, cons
     return;
   }
   const std::string task = requests.size() > 1 ? unnamed_task : task_of(query, request);
-  const Stopwatch watch;
   std::vector<Request> corrected = requests;
   if (request.statistic == Statistic::Sd) corrected[0].response = response_of(query.result);
   report_progress({task});
+  const Stopwatch watch;
   const std::size_t whole = entries_of(query, request);
   std::size_t done = 0;
   summarise_by_rows(
