@@ -20,7 +20,7 @@ Hessian::Hessian(Model& model, const Dataset& data, const FitOptions& options, c
                  const std::vector<bool>& is_free, bool may_expand_squares)
     : objective_(model, data,
                  {options, [&](Plan& plan) { curvature_ = Curvature(plan, options.kl_weight, true); },
-                  may_expand_squares}) {
+                  may_expand_squares, /*requires_memory=*/false}) {
   objective_.move_to(posterior);
   curvature_.confine(objective_, is_free);
   const std::map<std::size_t, Node>& log_units = objective_.plan().log_units;

@@ -38,6 +38,8 @@ constexpr double most_draws = 256;
 constexpr double share_of_a_draw = 1.0 / 48;
 constexpr double fewest_products = 32;
 constexpr double most_products = 300;
+/// Times that allowance. A trial of a few steps is not worth more, whatever the limits above.
+constexpr double most_overrun = 3;
 /// Random signs reach about 1 along every direction, so a shorter residual has left none unexplored.
 constexpr double settled_residual = 0.1;
 /// A quantity that a flat direction moves escapes each with a chance of a tenth.
@@ -109,8 +111,9 @@ class Responder {
   void draw(double steps) {
     response_.quality = Response::Quality::Drawn;
     const double budget = std::max(steps, affordable_work / hessian_.cost());
-    const auto limit =
-        static_cast<Index>(std::clamp(budget * share_of_a_draw, fewest_products, most_products));
+    const auto limit = static_cast<Index>(
+        std::ceil(std::min(std::clamp(budget * share_of_a_draw, fewest_products, most_products),
+                           most_overrun * std::max(budget, 1.0) / fewest_draws)));
     const double count =
         std::floor(std::clamp(budget / static_cast<double>(lanczos(limit)), fewest_draws, most_draws));
     while (static_cast<double>(response_.draws) < count) {
