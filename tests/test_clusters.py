@@ -1,5 +1,6 @@
 """What a cluster does to a job: file systems without locks, launchers, bindings, limits and signals."""
 
+import io
 import json
 import os
 import resource
@@ -159,7 +160,7 @@ def saved_states(famc):
     states = {}
     for path in famc.folder.glob("broken/runs/*.checkpoint"):
         try:
-            with h5py.File(path, locking=False) as file:
+            with h5py.File(io.BytesIO(path.read_bytes())) as file:
                 if "running" in file:
                     states[path] = (file["running"].attrs["steps"], "best" in file)
         except FileNotFoundError:
