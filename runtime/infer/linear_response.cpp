@@ -4,10 +4,10 @@
 
 #include <bit>
 
-#include "compiler/batching/samples.hpp"
 #include "runtime/infer/hessian.hpp"
 #include "runtime/system/context.hpp"
 #include "runtime/system/keys.hpp"
+#include "runtime/system/team.hpp"
 
 namespace famc {
 namespace {
@@ -220,7 +220,7 @@ class Responder {
 
 Response linear_response(Model& model, const Dataset& data, FitOptions options, const Fit& fit,
                          const std::vector<bool>& is_free) {
-  const InContext alone(context_with(&Context::has_ranks, false));
+  const team::Alone alone;
   report_progress({"computing the sds"});
   options = {.kl_weight = options.kl_weight, .device = DeviceChoice::Cpu};
   // A square that is multiplied out has lost the digits that a narrow ridge needs.
