@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/system/atomic_file.hpp"
 #include "runtime/system/memory.hpp"
 #include "runtime/system/team.hpp"
 
@@ -183,6 +184,18 @@ bool CheckpointClock::is_due() {
 void CheckpointClock::restart() {
   if (may_grow_) interval_ = std::max(interval_, since_asked_.seconds() / checkpoint_share);
   since_saved_.restart();
+}
+
+void keep_in_cache(const fs::path& file, const std::string& what,
+                   const std::function<void(const std::function<void(std::string_view)>&)>& write) {
+  try {
+    fs::create_directory(file.parent_path());
+    replace_text(file, write);
+  } catch (const std::system_error& error) {
+    rmdir(file.parent_path().c_str());
+    notify(fmt::format("note: {} will be computed again, for want of a place in {}: {}", what,
+                       file.parent_path().string(), error.code().message()));
+  }
 }
 
 fs::path find_fit(const fs::path& path) {

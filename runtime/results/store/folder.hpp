@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 
 #include "runtime/system/context.hpp"
 
@@ -75,6 +76,15 @@ class CheckpointClock {
 
 /// The folder for the kept summaries of a saved fit.
 inline std::filesystem::path cache_of(std::filesystem::path file) { return file.replace_extension(".cache"); }
+
+/// Writes `file` of such a folder. If that cannot be done, a note says that `what` will be computed again.
+void keep_in_cache(const std::filesystem::path& file, const std::string& what,
+                   const std::function<void(const std::function<void(std::string_view)>&)>& write);
+
+template <class Value>
+std::string_view bytes_in(std::span<const Value> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
 
 /// The saved fit in the folder `path`, or `path` itself if it is a file. A UserError if there is none.
 std::filesystem::path find_fit(const std::filesystem::path& path);

@@ -7,7 +7,6 @@
 #include "runtime/infer/linear_response.hpp"
 #include "runtime/results/store/fingerprint.hpp"
 #include "runtime/results/store/folder.hpp"
-#include "runtime/system/atomic_file.hpp"
 #include "runtime/system/keys.hpp"
 
 namespace famc {
@@ -28,11 +27,6 @@ struct Header {
   std::int64_t floats = 0;
   std::int64_t quality = 0;
 };
-
-template <class Value>
-std::string_view text_of(std::span<const Value> values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
-}
 
 std::int64_t bytes_of_draws(const Response& response) {
   return (response.draws + response.flat_draws) * response.floats * std::int64_t{sizeof(float)};
@@ -85,18 +79,11 @@ void keep(const fs::path& path, const Response& response, std::uint64_t key) {
   const Header header{sealed(response, key), std::ssize(response.entries),
                       response.draws,        response.flat_draws,
                       response.floats,       static_cast<std::int64_t>(response.quality)};
-  try {
-    fs::create_directory(path.parent_path());
-    replace_text(path, [&](const auto& append) {
-      append(text_of<Header>({&header, 1}));
-      append(text_of<Response::Entry>(response.entries));
-      for_each_draw(response, [&](const std::vector<float>& draw) { append(text_of<float>(draw)); });
-    });
-  } catch (const std::system_error& error) {
-    rmdir(path.parent_path().c_str());
-    notify(fmt::format("note: the sds will be computed again, as they cannot be kept in {}: {}",
-                       path.parent_path().string(), error.code().message()));
-  }
+  keep_in_cache(path, "the sds", [&](const auto& append) {
+    append(bytes_in<Header>({&header, 1}));
+    append(bytes_in<Response::Entry>(response.entries));
+    for_each_draw(response, [&](const std::vector<float>& draw) { append(bytes_in<float>(draw)); });
+  });
 }
 
 Response compute(const Result& result) {

@@ -1,7 +1,6 @@
 #include "runtime/results/store/kept_summaries.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <fstream>
 
@@ -9,7 +8,6 @@
 #include "runtime/results/store/folder.hpp"
 #include "runtime/results/store/kept_response.hpp"
 #include "runtime/results/store/layout.hpp"
-#include "runtime/system/atomic_file.hpp"
 #include "runtime/system/keys.hpp"
 #include "runtime/system/memory.hpp"
 
@@ -56,18 +54,11 @@ std::size_t entries_of(const Query& query, const Request& request) {
 void keep(const Query& query, const Request& request, const std::vector<float>& values) {
   const fs::path file = file_for(query, request);
   if (file.empty()) return;
-  try {
-    fs::create_directory(file.parent_path());
-    const std::uint64_t key = seal(query, request, values);
-    replace_text(file, [&](const auto& append) {
-      append({reinterpret_cast<const char*>(&key), sizeof(key)});
-      append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
-    });
-  } catch (const std::system_error& error) {
-    rmdir(file.parent_path().c_str());
-    notify(fmt::format("note: '{}' will be computed again, as it cannot be kept in {}: {}",
-                       name_of(query, request), file.parent_path().string(), error.code().message()));
-  }
+  const std::uint64_t key = seal(query, request, values);
+  keep_in_cache(file, "'" + name_of(query, request) + "'", [&](const auto& append) {
+    append(bytes_in<std::uint64_t>({&key, 1}));
+    append(bytes_in<float>(values));
+  });
 }
 
 /// Whole summaries of a network that are cheaper to make at once than one by one.
