@@ -44,6 +44,17 @@ function(famc_glob variable)
   set(${variable} ${files} PARENT_SCOPE)
 endfunction()
 
+# The files of a folder are compiled and linted as one unit, since most of the time of either goes on the
+# libraries' headers. So two files of one folder cannot have private definitions of one name.
+function(famc_units target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(path IN LISTS ARGN)
+    cmake_path(GET path PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} unit)
+    set_source_files_properties(${path} PROPERTIES UNITY_GROUP ${unit})
+  endforeach()
+endfunction()
+
 function(famc_settings target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   # Designated initialisers leave fields out on purpose.
@@ -66,6 +77,7 @@ configure_file(compiler/model/builtin_files.cpp.in ${generated}/builtin_files.cp
 famc_glob(compiler_sources compiler/*.cpp)
 add_library(famc_compiler STATIC ${compiler_sources} ${generated}/builtin_files.cpp)
 famc_settings(famc_compiler)
+famc_units(famc_compiler ${compiler_sources})
 target_include_directories(famc_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${ANTLR_INCLUDE_DIR} ${generated})
 target_link_libraries(famc_compiler PUBLIC fmt::fmt Eigen3::Eigen ${ANTLR_LIBRARY} ${llvm_libraries})
 
@@ -100,6 +112,7 @@ famc_glob(cli_sources runtime/cli/*.cpp)
 list(FILTER runtime_sources EXCLUDE REGEX "^runtime/(cli|python)/")
 add_library(famc_runtime STATIC ${runtime_sources} ${generated}/page.cpp)
 famc_settings(famc_runtime)
+famc_units(famc_runtime ${runtime_sources})
 target_include_directories(famc_runtime SYSTEM PUBLIC ${HIGHFIVE_INCLUDE_DIR} PRIVATE ${MPI_INCLUDE_DIR})
 set_source_files_properties(runtime/engine/device/cuda.cpp runtime/engine/device/cuda_libraries.cpp
                             PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_INCLUDE_DIR}")
@@ -114,6 +127,7 @@ set_target_properties(famc_compiler famc_runtime PROPERTIES POSITION_INDEPENDENT
 
 add_executable(famc ${cli_sources})
 famc_settings(famc)
+famc_units(famc ${cli_sources})
 target_link_libraries(famc PRIVATE famc_runtime CLI11::CLI11 tomlplusplus::tomlplusplus)
 # Fewer pages to map and libraries to load at every start.
 target_link_options(famc PRIVATE LINKER:--gc-sections LINKER:--as-needed)
@@ -128,6 +142,8 @@ if(BUILD_TESTING)
   famc_glob(test_sources tests/unit/*.cpp)
   add_executable(famc_tests ${test_sources})
   famc_settings(famc_tests)
+  list(REMOVE_ITEM test_sources tests/unit/main.cpp)
+  famc_units(famc_tests ${test_sources})
   target_link_libraries(famc_tests PRIVATE famc_runtime doctest::doctest)
   add_executable(famc_library_tests EXCLUDE_FROM_ALL tests/unit/main.cpp tests/unit/library_test.cpp)
   famc_settings(famc_library_tests)

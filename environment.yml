@@ -50,6 +50,7 @@ dependencies:
   - numpy=2.5.4
   - pandas=3.0.6
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - python=3.12.15
   - ruff=0.16.9
   - scanpy=1.12.4

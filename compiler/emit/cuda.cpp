@@ -49,9 +49,9 @@ constexpr std::int64_t narrow_limit = std::int64_t{1} << 30U;
 
 bool is_store(Code code) { return code >= Code::Store && code <= Code::AddSums; }
 
-class Printer {
+class CudaPrinter {
  public:
-  Printer(const kernel::Program& program, const kernel::Kernel& kernel)
+  CudaPrinter(const kernel::Program& program, const kernel::Kernel& kernel)
       : program_(program), kernel_(kernel), names_(kernel.id_count), types_(kernel.id_count) {}
 
   std::string print(const std::string& name) {
@@ -253,7 +253,7 @@ std::vector<int> buffers_of(const kernel::Kernel& kernel) {
 
 std::string emit_cuda(const kernel::Program& program, const kernel::Kernel& kernel, const std::string& name) {
   require(program.lanes == 16, "a program for CUDA has 16 lanes");
-  return Printer(program, kernel).print(name);
+  return CudaPrinter(program, kernel).print(name);
 }
 
 std::string print_cuda(const kernel::Program& program) {

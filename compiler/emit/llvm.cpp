@@ -19,9 +19,9 @@ using kernel::Code;
 using kernel::Instruction;
 using kernel::Type;
 
-class Printer {
+class LlvmPrinter {
  public:
-  Printer(int lanes, const std::string& name, llvm::Module& module)
+  LlvmPrinter(int lanes, const std::string& name, llvm::Module& module)
       : lanes_(lanes), ir_(module.getContext()) {
     auto* type =
         llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), ir_.getPtrTy(), ir_.getInt64Ty()}, false);
@@ -233,7 +233,7 @@ class Printer {
 }  // namespace
 
 void emit_llvm(const kernel::Kernel& kernel, int lanes, const std::string& name, llvm::Module& module) {
-  Printer(lanes, name, module).print(kernel);
+  LlvmPrinter(lanes, name, module).print(kernel);
 }
 
 std::string print_llvm(const kernel::Program& program) {

@@ -30,7 +30,7 @@ bool is_spike_slab(Distribution distribution) {
   return name.span.file->library && name.text == "SpikeSlab";
 }
 
-Node add_leaf(Graph& graph, const Variable& variable, Role role) {
+Node add_leaf_of(Graph& graph, const Variable& variable, Role role) {
   Tensor tensor;
   tensor.name = role == Role::Gate ? "gate(" + variable.name + ")" : variable.name;
   tensor.role = role;
@@ -44,7 +44,7 @@ Variable make_variable(Context& context, const Symbol& symbol, Support support) 
   variable.axes = symbol.axes;
   variable.support = support;
   variable.place = place_of(context.statement);
-  variable.value = variable.base = add_leaf(context.graph(), variable, Role::Latent);
+  variable.value = variable.base = add_leaf_of(context.graph(), variable, Role::Latent);
   if (support == Support::Positive) variable.value = exp(variable.base);
   if (support == Support::Unit) variable.value = sigmoid(variable.base);
   return variable;
@@ -61,7 +61,7 @@ Variable make_spike_slab(Context& context, const Symbol& symbol, const Call& cal
   const Node scale = std::get<Masked>(call.arguments.at("scale").value).node;
   Variable variable = make_variable(context, symbol, Support::Real);
   variable.guide = Guide::SpikeSlab;
-  variable.gate = add_leaf(context.graph(), variable, Role::Gate);
+  variable.gate = add_leaf_of(context.graph(), variable, Role::Gate);
   variable.value = variable.gate * variable.base;
   // A 0/1 network is a natural probability, and the guide's gate cannot reach either end.
   constexpr double lowest = 1e-30;

@@ -22,7 +22,7 @@ constexpr Index most_exact = 512;
 /// Of the largest curvature: float32 cannot tell less from none. The first holds for a whole Hessian that has
 /// been measured again along its own eigenvectors.
 constexpr double least_exact_curvature = 1e-9;
-constexpr double least_curvature = 1e-6;
+constexpr double flat_curvature = 1e-6;
 /// In the guides' units. Noise in a fit may bend its softest directions the wrong way by up to the first of
 /// these. By more than the second, it is at no optimum.
 constexpr double most_doubt = 3e-3;
@@ -36,8 +36,8 @@ constexpr double most_draws = 256;
 /// Each draw may have this share of the products, within the limits below. With fewer it misses the softest
 /// directions, which makes every draw too short; fewer draws only make the result noisier.
 constexpr double share_of_a_draw = 1.0 / 48;
-constexpr double fewest_products = 32;
-constexpr double most_products = 300;
+constexpr double fewest_draw_products = 32;
+constexpr double most_draw_products = 300;
 /// Times that allowance. A trial of a few steps is not worth more, whatever the limits above.
 constexpr double most_overrun = 3;
 /// Random signs reach about 1 along every direction, so a shorter residual has left none unexplored.
@@ -83,7 +83,7 @@ class Responder {
     MatrixXd basis = MatrixXd::Identity(size, size);
     Eigen::SelfAdjointEigenSolver<MatrixXd> solver;
     // Along an eigenvector, rounding is in proportion to that one's own eigenvalue, and not to the largest.
-    for (int pass = 0; pass == 0 || (pass == 1 && solver.eigenvalues()[0] < std::sqrt(least_curvature));
+    for (int pass = 0; pass == 0 || (pass == 1 && solver.eigenvalues()[0] < std::sqrt(flat_curvature));
          ++pass) {
       MatrixXd products(size, size);
       for (Index i = 0; i < size; ++i) products.col(i) = multiply(basis.col(i).cast<float>()).cast<double>();
@@ -112,7 +112,7 @@ class Responder {
     response_.quality = Response::Quality::Drawn;
     const double budget = std::max(steps, affordable_work / hessian_.cost());
     const auto limit = static_cast<Index>(
-        std::ceil(std::min(std::clamp(budget * share_of_a_draw, fewest_products, most_products),
+        std::ceil(std::min(std::clamp(budget * share_of_a_draw, fewest_draw_products, most_draw_products),
                            most_overrun * std::max(budget, 1.0) / fewest_draws)));
     const double count =
         std::floor(std::clamp(budget / static_cast<double>(lanczos(limit)), fewest_draws, most_draws));
@@ -175,7 +175,7 @@ class Responder {
     }
     Eigen::SelfAdjointEigenSolver<MatrixXd> solver;
     solver.computeFromTridiagonal(diagonal.head(count), beside.segment(1, count - 1));
-    const Spectrum spectrum(solver.eigenvalues(), least_curvature);
+    const Spectrum spectrum(solver.eigenvalues(), flat_curvature);
     if (spectrum.is_saddle) response_.quality = Response::Quality::Saddle;
     const auto times = [&](const VectorXd& function) {
       const VectorXd along = length * function.cwiseProduct(solver.eigenvectors().row(0).transpose());

@@ -9,7 +9,7 @@ if(NOT nanobind_FOUND)
 endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/famc)
-file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} binding/*.cpp)
 file(GLOB package_files CONFIGURE_DEPENDS famc/*.py famc/*.pyi famc/py.typed)
 file(MAKE_DIRECTORY ${package})
 foreach(path IN LISTS package_files)
@@ -19,6 +19,7 @@ endforeach()
 
 nanobind_add_module(famc_python STABLE_ABI NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS NB_DOMAIN famc ${binding_sources})
 famc_settings(famc_python)
+famc_units(famc_python ${binding_sources})
 set_target_properties(famc_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                              INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS famc_python DESTINATION ${Python_SITEARCH}/famc COMPONENT python EXCLUDE_FROM_ALL)

@@ -239,7 +239,7 @@ Result fit_whole_prior(const Study& study, const Choice& choice) {
   return result;
 }
 
-void save_fit(Result& result, const fs::path& folder) {
+void save_network_fit(Result& result, const fs::path& folder) {
   const OutputFolder output(folder, IfExists::Overwrite);
   report_progress({"saving the fit"});
   result.file = fs::absolute(folder / fit_file);
@@ -421,7 +421,7 @@ NetworkStudy network(const std::vector<Candidate>& candidates, const Inputs& inp
     search.save_tables(found.tables());
     const std::size_t index = networks.size();
     Result& result = found.fits.emplace_back(fit_whole_prior(study, choice));
-    if (folder != nullptr) save_fit(result, folder->path / network_files(inputs)[index]);
+    if (folder != nullptr) save_network_fit(result, folder->path / network_files(inputs)[index]);
     networks.push_back(summarise_network(result));
     if (folder != nullptr) found.fits.clear();
     if (options.controls) run_controls(study, choice, found.evaluation);

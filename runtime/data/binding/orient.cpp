@@ -28,7 +28,7 @@ struct Meeting {
   std::array<std::array<double, 2>, 2> shares{};  ///< of the longer side; zero unless both are observed
 };
 
-struct Reading {
+struct Orientation {
   Turns turns;
   std::int64_t strangers = 0;  ///< inputs' axes that share no label with any other input
   std::int64_t matches = 0;
@@ -37,7 +37,7 @@ struct Reading {
 
   /// A reading that would be refused for want of overlap loses to one that would not.
   auto merit() const { return std::tuple(-strangers, matches); }
-  bool beats(const Reading& other) const {
+  bool beats(const Orientation& other) const {
     return merit() != other.merit() ? merit() > other.merit()
                                     : std::ranges::count(turns, 1) < std::ranges::count(other.turns, 1);
   }
@@ -111,8 +111,8 @@ std::vector<Meeting> find_meetings(const std::vector<BoundInput>& inputs,
   return meetings;
 }
 
-Reading judge(const std::vector<Meeting>& meetings, const Turns& turns) {
-  Reading reading{.turns = turns};
+Orientation judge(const std::vector<Meeting>& meetings, const Turns& turns) {
+  Orientation reading{.turns = turns};
   std::map<std::size_t, std::int64_t> matches_of_slot;
   for (const Meeting& meeting : meetings) {
     const std::uint8_t a = turns[meeting.inputs[0]];
@@ -128,9 +128,10 @@ Reading judge(const std::vector<Meeting>& meetings, const Turns& turns) {
 
 /// Inputs must be turned together, since two views that both have samples in columns match only then.
 /// This tries every combination of a few; of many, it climbs from none turned and from all turned.
-std::vector<Reading> try_readings(const std::vector<BoundInput>& inputs, const std::vector<std::size_t>& free,
-                                  const std::vector<Meeting>& meetings) {
-  std::vector<Reading> readings;
+std::vector<Orientation> try_readings(const std::vector<BoundInput>& inputs,
+                                      const std::vector<std::size_t>& free,
+                                      const std::vector<Meeting>& meetings) {
+  std::vector<Orientation> readings;
   Turns turns(inputs.size());
   if (free.size() <= 10) {
     for (std::size_t bits = 0; bits < std::size_t{1} << free.size(); ++bits) {
@@ -141,7 +142,7 @@ std::vector<Reading> try_readings(const std::vector<BoundInput>& inputs, const s
   }
   for (const int start : {0, 1}) {
     for (const std::size_t input : free) turns[input] = start;
-    Reading best = readings.emplace_back(judge(meetings, turns));
+    Orientation best = readings.emplace_back(judge(meetings, turns));
     for (bool improved = true; improved;) {
       improved = false;
       for (const std::size_t input : free) {
@@ -157,9 +158,9 @@ std::vector<Reading> try_readings(const std::vector<BoundInput>& inputs, const s
 }
 
 template <class Filter>
-const Reading* best_of(const std::vector<Reading>& readings, Filter allowed) {
-  const Reading* best = nullptr;
-  for (const Reading& reading : readings) {
+const Orientation* best_of(const std::vector<Orientation>& readings, Filter allowed) {
+  const Orientation* best = nullptr;
+  for (const Orientation& reading : readings) {
     if (allowed(reading) && (best == nullptr || reading.beats(*best))) best = &reading;
   }
   return best;
@@ -180,13 +181,14 @@ std::string follow_clue(BoundInput& bound, const Graph& graph) {
 
 /// Views may share their features' names too, so the larger count of matches may only be the longer side.
 /// Returns nothing where the shares leave it open.
-const Reading* weigh_shares(const std::vector<Reading>& readings, const Reading* usual, bool has_clue) {
-  const Reading* best = best_of(readings, [](const Reading&) { return true; });
+const Orientation* weigh_shares(const std::vector<Orientation>& readings, const Orientation* usual,
+                                bool has_clue) {
+  const Orientation* best = best_of(readings, [](const Orientation&) { return true; });
   if (usual->strangers > best->strangers) {
     // A stray match between views that otherwise have none decides nothing: those are refused, with a hint.
     return usual->share == 0 && best->share > 0 && best->share < chance_share ? usual : best;
   }
-  const Reading* fullest = &*std::ranges::max_element(readings, {}, [](const Reading& reading) {
+  const Orientation* fullest = &*std::ranges::max_element(readings, {}, [](const Orientation& reading) {
     return std::tuple(-reading.strangers, reading.share, reading.matches);
   });
   if (usual->share == 0) return best;
@@ -215,23 +217,23 @@ void decide(std::vector<BoundInput>& inputs, const std::vector<std::size_t>& fre
     clues[input] = follow_clue(inputs[input], graph);
     if (inputs[input].is_observed()) observed.push_back(input);
   }
-  const std::vector<Reading> readings = try_readings(inputs, free, find_meetings(inputs, renamings));
+  const std::vector<Orientation> readings = try_readings(inputs, free, find_meetings(inputs, renamings));
   const auto leaves = [](const std::vector<std::size_t>& some) {
-    return [&some](const Reading& reading) {
+    return [&some](const Orientation& reading) {
       return std::ranges::none_of(some, [&](std::size_t input) { return reading.turns[input] != 0; });
     };
   };
   // One view's clue can settle the others that have none.
   std::vector<std::size_t> with_clue = observed;
   std::erase_if(with_clue, [&](std::size_t input) { return clues[input].empty(); });
-  const Reading* usual = best_of(readings, leaves(with_clue.empty() ? observed : with_clue));
-  const Reading* best = weigh_shares(readings, usual, !with_clue.empty());
+  const Orientation* usual = best_of(readings, leaves(with_clue.empty() ? observed : with_clue));
+  const Orientation* best = weigh_shares(readings, usual, !with_clue.empty());
   if (best == nullptr) refuse_either_way(inputs[observed.at(0)], graph);
 
   for (const std::size_t input : free) {
     BoundInput& bound = inputs[input];
-    const Reading* rival =
-        best_of(readings, [&](const Reading& other) { return other.turns[input] != best->turns[input]; });
+    const Orientation* rival =
+        best_of(readings, [&](const Orientation& other) { return other.turns[input] != best->turns[input]; });
     const bool is_turned = best->turns[input] != 0;
     bound.array.reversed = bound.array.reversed != is_turned;
     if (best->merit() > rival->merit()) {

@@ -104,7 +104,7 @@ struct Source {
 };
 
 /// A graph with all that it refers to.
-struct Loaded {
+struct Captured {
   std::vector<Block> memory;
   std::vector<Function> functions;
   std::shared_ptr<void> graph;
@@ -132,7 +132,7 @@ class Cuda : public Processor {
     auto first = functions.begin();
     std::vector<Executable> executables;
     for (std::size_t i = 0; i < programs.size(); ++i) {
-      Loaded loaded{buffers[i], {first, first + std::ssize(programs[i].kernels)}};
+      Captured loaded{buffers[i], {first, first + std::ssize(programs[i].kernels)}};
       first += std::ssize(programs[i].kernels);
       if (!loaded.functions.empty()) capture(programs[i], loaded);
       executables.emplace_back([this, loaded] {
@@ -269,7 +269,7 @@ class Cuda : public Processor {
     return kernel.scratch_is_on_chip ? kernel.scratch_floats * 4 : 0;
   }
 
-  void capture(const kernel::Program& program, Loaded& loaded) {
+  void capture(const kernel::Program& program, Captured& loaded) {
     std::int64_t off_chip_floats = 1;
     for (std::size_t i = 0; i < program.kernels.size(); ++i) {
       const kernel::Kernel& kernel = program.kernels[i];

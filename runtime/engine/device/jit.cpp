@@ -46,7 +46,7 @@ llvm::orc::JITTargetMachineBuilder machine_for(int lanes, bool optimises = true)
   return machine;
 }
 
-std::string symbol(std::size_t kernel) { return "kernel" + std::to_string(kernel); }
+std::string kernel_name(std::size_t kernel) { return "kernel" + std::to_string(kernel); }
 
 /// Optimising takes three times as long as plain code generation, and saves about that much in so many
 /// repeats.
@@ -95,7 +95,8 @@ MachineCode compile_kernels(const std::vector<kernel::Kernel>& kernels, int lane
     llvm::LLVMContext context;
     llvm::Module module("famc", context);
     module.setDataLayout(machines[i]->createDataLayout());
-    for (const std::size_t kernel : batches[i]) emit_llvm(kernels[kernel], lanes, symbol(kernel), module);
+    for (const std::size_t kernel : batches[i])
+      emit_llvm(kernels[kernel], lanes, kernel_name(kernel), module);
     objects[i] = llvm::cantFail(llvm::orc::SimpleCompiler(*machines[i])(module));
   }
 
@@ -107,7 +108,7 @@ MachineCode compile_kernels(const std::vector<kernel::Kernel>& kernels, int lane
   for (auto& object : objects) check(jit->addObjectFile(std::move(object)));
   MachineCode code{.owner = jit};
   for (std::size_t i = 0; i < kernels.size(); ++i)
-    code.functions.push_back(checked(jit->lookup(symbol(i))).toPtr<KernelFunction>());
+    code.functions.push_back(checked(jit->lookup(kernel_name(i))).toPtr<KernelFunction>());
   return code;
 }
 

@@ -17,7 +17,7 @@ constexpr double strong_size_correlation = 0.9;
 /// With fewer samples, chance alone gives strong correlations.
 constexpr std::int64_t fewest_samples = 20;
 constexpr std::size_t most_pairs = 3;
-constexpr std::size_t most_rows = 20;
+constexpr std::size_t most_printed_rows = 20;
 
 void note_correlated_pairs(const MeasuredFactors& measured, std::vector<std::string>& notices) {
   const FactorTable& table = measured.table;
@@ -70,7 +70,7 @@ std::vector<std::size_t> shown_factors(const FactorTable& table) {
       return std::isfinite(sum) ? sum : 0;
     });
   }
-  shown.resize(std::min(shown.size(), table.labelled ? most_rows / 2 : most_rows));
+  shown.resize(std::min(shown.size(), table.labelled ? most_printed_rows / 2 : most_printed_rows));
   return shown;
 }
 

@@ -135,7 +135,7 @@ std::vector<std::vector<double>> group_means(const ObservedRuns& runs, std::size
 }
 
 /// As in MOFA, only Gaussian views are centred.
-void put_data(const Hdf5Output& root, const ObservedRuns& runs, const ViewMatrices& view,
+void put_view(const Hdf5Output& root, const ObservedRuns& runs, const ViewMatrices& view,
               const std::vector<Group>& groups) {
   report_progress({"writing the data of " + view.name});
   const std::size_t width = view.loadings.labels.size();
@@ -337,7 +337,7 @@ Notes write_mofa(const std::filesystem::path& path, const Exported& exported) {
       make_unique(features);
       root.group("features").list(view.name, features);
       root.group("expectations").group("W").array(view.name, weights[views.size()], {count, features.size()});
-      put_data(root,
+      put_view(root,
                {exported.saved.model, exported.saved.data, factors.set.views[views.size()],
                 factors.set.scores.axis},
                view, groups);

@@ -11,8 +11,8 @@ std::string read(const std::string& text, const std::string& selector = "", cons
   return shown(read_array(folder.write("table.CSV", text) + ":" + selector, wanted));
 }
 
-std::string refusal(const std::string& text, const std::string& selector = "",
-                    const Wanted& wanted = a_matrix) {
+std::string table_refusal(const std::string& text, const std::string& selector = "",
+                          const Wanted& wanted = a_matrix) {
   return refusal_of([&] { read(text, selector, wanted); });
 }
 
@@ -66,7 +66,7 @@ TEST_CASE("a first row of numbers is a header only where something shows it") {
   CHECK(read("0,1,2\n.5,1,2\n") == "1 | 0 1 2 | 0.5 1 2");
   CHECK(read("s1,0,6\ns2,1,2\n") == "s1 s2 | 2 3 | 0 6 1 2");
   CHECK(read("1.5 2\n3 4\n") == "1 2 | 1 2 | 1.5 2 3 4");
-  check_has(refusal("Actb,3,7\nGapdh,1,2\n"), "line 1: this line could be a header or a row of data");
+  check_has(table_refusal("Actb,3,7\nGapdh,1,2\n"), "line 1: this line could be a header or a row of data");
 }
 
 TEST_CASE("a faulty or ambiguous table is refused with its place") {
@@ -93,7 +93,7 @@ TEST_CASE("a faulty or ambiguous table is refused with its place") {
       {"id,a\ncaf\xE9,1\n", "'caf\\xe9' is not UTF-8"},
       {std::string("\xFF\xFEi\0d\0", 6), "UTF-8"},
   };
-  for (const auto& [text, message] : cases) check_has(refusal(text), message);
+  for (const auto& [text, message] : cases) check_has(table_refusal(text), message);
 }
 
 TEST_CASE("selectors pick columns by name, number or range") {
@@ -106,16 +106,16 @@ TEST_CASE("selectors pick columns by name, number or range") {
   CHECK(read(text, "4-") == "s1 s2 s3 | weight, kg batch | 70 2 80 1 90 2");
   CHECK(read(text, "site", labels) == "s1 s2 s3 | x y | 0 1 -1");
   CHECK(read(text, "batch", labels) == "s1 s2 s3 | 2 1 | 0 1 0");
-  check_has(refusal(text, "height", column), "no column 'height'\n  the columns are 'id', 'site'");
-  check_has(refusal(text, "3-5", column), "one column is needed");
-  check_has(refusal(text, "3-9"), "not among the table's 5");
+  check_has(table_refusal(text, "height", column), "no column 'height'\n  the columns are 'id', 'site'");
+  check_has(table_refusal(text, "3-5", column), "one column is needed");
+  check_has(table_refusal(text, "3-9"), "not among the table's 5");
 }
 
 TEST_CASE("a scalar is a number or a file that holds one") {
   CHECK(shown(read_array("2.5", {})) == "2.5");
   CHECK(read("2.5\n", "", {}) == "2.5");
   CHECK(read("dose\n2.5\n", "", {}) == "2.5");
-  check_has(refusal("id,a\ns1,1\ns2,2\n", "", {}), "a single number is needed");
+  check_has(table_refusal("id,a\ns1,1\ns2,2\n", "", {}), "a single number is needed");
 }
 
 TEST_CASE("long tables") {
@@ -128,10 +128,10 @@ TEST_CASE("long tables") {
   CHECK(read("i,j,k,v\na,b,c,1\na,d,e,2\n", "", {.axes = {"i", "j", "k"}, .absent = 9}) ==
         "a | b d | c e | 1 9 9 2");
   CHECK(read("A\tx\nA\ty\nB\tx\n", "sample=1,feature=2", edges) == "A B | x y | 1 1 1 0");
-  check_has(refusal(text + "s2,w,b,5\n", "sample=who,feature=what,level"),
+  check_has(table_refusal(text + "s2,w,b,5\n", "sample=who,feature=what,level"),
             "line 3 and line 5 both give sample 's2' and feature 'b'");
-  check_has(refusal(text, "sample=who,level"), "no column is given for the axis 'feature'");
-  check_has(refusal(text, "cell=who,feature=what"), "no axis 'cell'");
+  check_has(table_refusal(text, "sample=who,level"), "no column is given for the axis 'feature'");
+  check_has(table_refusal(text, "cell=who,feature=what"), "no axis 'cell'");
 }
 
 TEST_CASE("gene sets") {

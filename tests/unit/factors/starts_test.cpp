@@ -12,9 +12,9 @@
 namespace famc::planted {
 namespace {
 
-const std::string header = "axis n, d\naxis k = 6\ndata y[n, d]\n";
+const std::string six_factors = "axis n, d\naxis k = 6\ndata y[n, d]\n";
 const std::string normal_sides = "latent z[n, k] ~ Normal(0, 1)\nlatent w[d, k] ~ Normal(0, 1)\n";
-const std::string plain = header + normal_sides + "observe y ~ Normal(sum(k, z * w), 1)\n";
+const std::string plain = six_factors + normal_sides + "observe y ~ Normal(sum(k, z * w), 1)\n";
 
 const Grid true_z = normal(120, 3, 1);
 const Grid true_w = normal(90, 3, 2, 0.2);
@@ -66,7 +66,7 @@ TEST_CASE("starts: variables begin at their init, or at a typical value given th
 }
 
 TEST_CASE("starts: free factors begin near the truth, in the model's units") {
-  const Started started(header + "latent z[k, n] ~ Normal(0, 1)\nlatent w[d, k] ~ Horseshoe()\n" +
+  const Started started(six_factors + "latent z[k, n] ~ Normal(0, 1)\nlatent w[d, k] ~ Horseshoe()\n" +
                             "observe y ~ Normal(50 * sum(k, z * w), 1)",
                         {{"y", true_y}});
   const Grid z = flipped(started["z"]);
@@ -79,7 +79,7 @@ TEST_CASE("starts: free factors begin near the truth, in the model's units") {
 }
 
 TEST_CASE("starts: gates open where a loading is large") {
-  const Started started(header + "latent z[n, k] ~ Normal(0, 1)\nlatent w[d, k] ~ SpikeSlab(0.5, 1)\n" +
+  const Started started(six_factors + "latent z[n, k] ~ Normal(0, 1)\nlatent w[d, k] ~ SpikeSlab(0.5, 1)\n" +
                             "observe y ~ Normal(sum(k, z * w), 1)",
                         {{"y", true_y}});
   const GuideValues& w = started.guide("w");
@@ -148,8 +148,8 @@ TEST_CASE("starts: a function of sparse data stays sparse, and starts like the s
     for (int j = 0; j < y.columns; ++j) x(i, j) = std::log1p(10 * y(i, j) / total);
   }
   const Started direct(plain, {{"y", x}});
-  const std::string text =
-      header + normal_sides + "let x = log1p(10 * y / (1 + sum(d, y)))\nobserve x ~ Normal(sum(k, z * w), 1)";
+  const std::string text = six_factors + normal_sides +
+                           "let x = log1p(10 * y / (1 + sum(d, y)))\nobserve x ~ Normal(sum(k, z * w), 1)";
   for (const bool sparse : {false, true}) {
     CHECK(rms_difference(direct["z"], Started(text, {{"y", y}}, sparse)["z"]) < 0.01);
   }
@@ -186,7 +186,7 @@ TEST_CASE("starts: positive sides reproduce each feature's mean count") {
   const Grid z = mapped(normal(150, 3, 1, 0.5), magnitude);
   const Grid y = mapped(product(z, mapped(normal(60, 3, 2, 0.4), magnitude)),
                         [](float value) { return 1 + std::round(30 * value); });
-  const Started started(header + "latent z[n, k] ~ LogNormal(0, 1)\nlatent w[d, k] ~ Gamma(1, 1)\n" +
+  const Started started(six_factors + "latent z[n, k] ~ LogNormal(0, 1)\nlatent w[d, k] ~ Gamma(1, 1)\n" +
                             "observe y ~ Poisson(sum(k, z * w))",
                         {{"y", y}});
   const auto exponential = [](float value) { return std::exp(value); };
@@ -213,7 +213,7 @@ TEST_CASE("starts: labelled factors begin at their prior, off the saddle") {
 }
 
 TEST_CASE("starts: a product without a factor axis leaves its saddle too, and an init is kept") {
-  const Started started(header + R"(
+  const Started started(six_factors + R"(
     latent a[n] ~ Normal(0, 1)
     latent b[d] ~ Normal(0, 1)
     latent level[d] ~ Normal(0, 1)
@@ -239,7 +239,7 @@ TEST_CASE("starts: the smallest intercept begins at the level of the data") {
 }
 
 TEST_CASE("starts: two sets of factors in one likelihood take different components") {
-  const Started started(header + normal_sides + R"(
+  const Started started(six_factors + normal_sides + R"(
     axis j = 2
     latent u[n, j] ~ Normal(0, 1)
     latent v[d, j] ~ Normal(0, 1)
