@@ -6,9 +6,11 @@ install in instead, such as one with PyPI's builds of h5py, numba, scikit-learn,
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -58,6 +60,24 @@ def test_the_wheel_is_small_and_brings_its_own_libraries(wheel, venv):
         libraries = [line.split("=> ")[1] for line in lines if "=> " in line]
         assert any("famc.libs/libhdf5" in path for path in libraries)
         assert all(path.startswith((str(venv), "/lib", "/usr/lib")) for path in libraries), libraries
+
+
+def test_it_carries_the_licences_of_what_is_in_it(wheel):
+    archive = zipfile.Path(wheel)
+    (licences,) = [one / "licenses" for one in archive.iterdir() if one.name.endswith(".dist-info")]
+    for file, words in [
+        ("llvmdev/llvm/LICENSE.TXT", "LLVM Exceptions"),
+        ("eigen/COPYING.MPL2", "Mozilla Public License"),
+        ("hdf5/LICENSE", "The HDF Group"),
+        ("libgomp/COPYING3", "GNU GENERAL PUBLIC LICENSE"),
+        ("libstdcxx/RUNTIME.LIBRARY.EXCEPTION", "GCC RUNTIME LIBRARY EXCEPTION"),
+    ]:
+        assert words in (licences / file).read_text(encoding="utf-8")
+
+    records = [json.loads(path.read_bytes()) for path in Path(sys.prefix).glob("conda-meta/*.json")]
+    files = {file for one in records if (licences / f"{one['name']}/").exists() for file in one["files"]}
+    bundled = {re.sub(r"-[0-9a-f]{8}\.", ".", one.name) for one in (archive / "famc.libs").iterdir()}
+    assert bundled and bundled <= {file.removeprefix("lib/") for file in files}
 
 
 def test_its_command_and_its_package_fit_as_the_built_command_does(famc, run, venv, tmp_path):
