@@ -162,6 +162,30 @@ def test_a_mudata_gives_a_view_for_each_modality(study, fit):
     assert fc.fit("mofa", both, set=FEW, seed=3).mean("z").equals(fit.mean("z"))
 
 
+def test_a_backed_mudata_is_read_from_its_file(study, fit, tmp_path):
+    file = tmp_path / "both.h5mu"
+    mudata.MuData({"rna": study.rna, "drugs": anndata.AnnData(study.drugs)}).write_h5mu(file)
+    found = fc.fit("mofa", mudata.read_h5mu(file, backed="r"), set=FEW, seed=3)
+    assert found.mean("z").equals(fit.mean("z")) and found.summary["inputs"][0]["source"] == f"{file}:rna"
+
+
+def test_numpys_numbers_are_numbers(study):
+    for count in (np.int64(2), np.float32(2)):
+        assert fc.check("mofa", study.data, set={"factor": count}).options["factor"] == "2"
+
+
+def test_a_tilde_is_the_home_folder(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    study.write(tmp_path)
+    found = fc.fit("mofa", {"rna": "~/rna.h5ad"}, set=FEW, out="~/out", **SHORT)
+    found.save("~/saved")
+    found.export("~/fit.h5ad", "h5ad")
+    fc.report("~/out").save("~/report.html")
+    assert fc.load("~/saved").summary["inputs"][0]["source"] == str(tmp_path / "rna.h5ad")
+    assert {"out", "saved", "fit.h5ad", "report.html"} < set(os.listdir())
+
+
 def test_the_callers_matrix_is_left_alone_and_may_change_after_the_fit(study, tmp_path):
     for matrix, entries in [
         (study.rna.X, study.rna.X),
@@ -256,6 +280,10 @@ def test_new_samples_are_placed(study, fit):
     assert list(placed.mean("z").index) == CELLS[:10]
     with pytest.raises(fc.Error, match="new samples"):
         placed.top()
+    with pytest.raises(fc.Error, match="new samples"):
+        _ = placed.variance_explained
+    without_drugs = mudata.MuData({"rna": study.rna, "drugs": anndata.AnnData(study.drugs)})[:10]
+    assert fit.place(without_drugs).factors().equals(placed.factors())
 
 
 def test_annotate_writes_what_an_export_holds(study, fit, tmp_path):
@@ -371,6 +399,21 @@ def test_a_fit_shows_itself(study, fit):
     assert "high" in report.html and report._repr_html_().count("<") == 4
 
 
+@pytest.mark.parametrize("count", [3, 16, 40])
+def test_each_group_has_a_colour_of_its_own(fit, count):
+    marks = fc.plot.factors(fit, color=[f"type{at % count}" for at in range(80)]).collections
+    assert len({tuple(one.get_facecolor()[0]) for one in marks}) == count
+
+
+def test_a_wrong_argument_of_a_fit_is_named(study, fit):
+    with pytest.raises(fc.Error, match=r"^<samples>: none of its rows"):
+        fit.associate(study.rna.obs.reset_index(drop=True))
+    with pytest.raises(TypeError, match="sets: expected a GMT file"):
+        fit.enrich(study.drugs)
+    with pytest.raises(TypeError, match="color: expected a series"):
+        fc.plot.factors(fit, color="kind")
+
+
 @pytest.mark.parametrize(
     ("call", "kind", "words"),
     [
@@ -392,6 +435,8 @@ def test_a_fit_shows_itself(study, fit):
         ),
         (lambda s: fc.fit("mofa", s.rna), TypeError, "mapping"),
         (lambda s: fc.fit("mofa", {"rna": np.array([["a", "b"]])}), TypeError, "rna: expected numbers"),
+        (lambda s: fc.fit("mofa", s.data, most_variable=20), TypeError, "most_variable: expected a mapping"),
+        (lambda s: fc.fit("mofa", {"a": (mudata.MuData({"rna": s.rna}), "b")}), fc.Error, "holds rna, "),
         (lambda s: fc.fit("mofa", s.data, sede=1), TypeError, "no argument 'sede'"),
         (lambda s: fc.fit("mofa", s.data, starts=0), fc.Error, "starts: expected a whole number"),
         (lambda s: fc.fit("mofa", s.data, memory="4G"), fc.Error, "4e9"),

@@ -12,7 +12,7 @@ from famc._annotate import annotate
 from famc._calls import Runner
 from famc._frames import Labelled, frame, labelled
 from famc._inputs import Data, Sources
-from famc._options import DataOptions, Path, Resources, choice, given, whole
+from famc._options import DataOptions, Path, Resources, choice, given, path_of, whole
 from famc._report import Report
 from famc._scverse import is_anndata, is_mudata
 
@@ -56,6 +56,7 @@ class Fit:
     @property
     def variance_explained(self) -> pd.DataFrame:
         """In percent, for each active factor and each view. It is empty for a model without factors."""
+        self._own()
         tables = [
             pd.DataFrame(
                 {
@@ -89,7 +90,7 @@ class Fit:
     def enrich(self, sets: Any) -> pd.DataFrame:
         """Tests the active factors against gene sets: a GMT file, or a mapping from names to members."""
         with Sources() as sources:
-            path = sources.file("sets", sets)
+            path = sources.sets(sets)
             return frame(self._run(lambda call: self._own().enrich(path, call)))
 
     def associate(self, samples: Any, name: str = "") -> pd.DataFrame:
@@ -123,13 +124,13 @@ class Fit:
         `annotate` is as in `associate`, `sets` as in `enrich`, and `gold` a network to score the edges against.
         """
         with Sources() as sources:
-            files = sources.sheets(annotate), sources.file("gold", gold), sources.file("sets", sets)
+            files = sources.sheets(annotate), sources.file("gold", gold), sources.sets(sets)
             return Report(self._run(lambda call: self._own().report(*files, call)))
 
     def save(self, folder: Path, *, overwrite: bool = False) -> None:
         """Writes the folder that `famc.load` and the command read."""
         if_exists = _core.IfExists.overwrite if overwrite else _core.IfExists.refuse
-        self._run(lambda call: self._own().save(os.fspath(folder), if_exists, call))
+        self._run(lambda call: self._own().save(path_of(folder), if_exists, call))
 
     def export(
         self,
@@ -141,11 +142,11 @@ class Fit:
     ) -> None:
         """Writes the factors in another tool's format. `annotate` is as in `associate`."""
         kind = choice("format", format, _core.Format)
-        if os.path.exists(file) and not overwrite:
-            raise _core.Error(f"{os.fspath(file)} exists; give another file, or overwrite=True")
+        if os.path.exists(path_of(file)) and not overwrite:
+            raise _core.Error(f"{path_of(file)} exists; give another file, or overwrite=True")
         with Sources() as sources:
             sheets = sources.sheets(annotate)
-            self._run(lambda call: self._own().export(kind, os.fspath(file), sheets, call))
+            self._run(lambda call: self._own().export(kind, path_of(file), sheets, call))
 
     def _own(self) -> _core.Result:
         if self._is_placed:
@@ -176,9 +177,9 @@ class Fit:
 def load(path: Path, **options: Unpack[Resources]) -> Fit:
     """Opens the folder that `Fit.save`, `out=` or the command wrote."""
     run = Runner(given(options, Resources))
-    fit = Fit(run(lambda call: _core.load(os.fspath(path), call)), run)
+    fit = Fit(run(lambda call: _core.load(path_of(path), call)), run)
     # Only this file says how the inputs were read.
-    if os.path.isfile(summary := os.path.join(path, "summary.json")):
+    if os.path.isfile(summary := os.path.join(path_of(path), "summary.json")):
         with open(summary, encoding="utf-8") as stream:
             fit.summary = json.load(stream)
     return fit

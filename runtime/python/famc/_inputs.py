@@ -1,6 +1,7 @@
 """What a caller gives as data, as the library's inputs."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -12,7 +13,7 @@ import pandas as pd
 
 from famc import _core
 from famc._arrays import from_object, holds_numbers, with_missing
-from famc._options import pairs, text_of
+from famc._options import entries, pairs, path_of, text_of
 from famc._scverse import columns_of, file_behind, is_anndata, is_mudata, modalities, part_of
 
 Data = Any
@@ -43,9 +44,12 @@ class Sources(AbstractContextManager["Sources"]):
     def __init__(self) -> None:
         self._folders: list[tempfile.TemporaryDirectory[str]] = []
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         for folder in self._folders:
             folder.cleanup()
+            if isinstance(error, _core.Error):
+                # The caller gave an object, and knows nothing of its file.
+                error.args = (re.sub(re.escape(folder.name) + r"/(.*?)\.(tsv|gmt)", r"<\1>", str(error)),)
 
     def file(self, name: str, source: Any) -> str:
         """PATH[:SELECTOR] of a path, a data frame or a mapping of sets. Empty for None."""
@@ -53,7 +57,7 @@ class Sources(AbstractContextManager["Sources"]):
         if value is None:
             return ""
         if isinstance(value, str | os.PathLike):
-            path = os.fspath(value)
+            path = path_of(value)
         elif isinstance(value, pd.DataFrame):
             path = self._new_file(f"{name}.tsv")
             with_missing(value).to_csv(path, sep="\t", index=not _labels_itself(value), na_rep="NA")
@@ -69,6 +73,11 @@ class Sources(AbstractContextManager["Sources"]):
                 f"{name}: expected a path, a data frame or a mapping, not a {type(value).__name__}"
             )
         return f"{path}:{selector}" if selector else path
+
+    def sets(self, source: Any) -> str:
+        if not isinstance(source, str | os.PathLike | Mapping | None):
+            raise TypeError("sets: expected a GMT file, or a mapping from each set's name to its members")
+        return self.file("sets", source)
 
     def sheets(self, source: Any) -> list[str]:
         """Of what is known about the samples: a path, a series, a data frame, an `obs`, or a list of those."""
@@ -132,14 +141,15 @@ class Sources(AbstractContextManager["Sources"]):
 
         inputs.bindings = [(name, hold(name, source, whole)) for name, source, whole in _bindings(data)]
         inputs.keep = [
-            (axis, hold(f"keep {axis}", source)) for axis, source in options.get("keep", {}).items()
+            (axis, hold(f"keep {axis}", source)) for axis, source in entries("keep", options.get("keep"))
         ]
         inputs.labels = [
-            (axis, hold(f"labels {axis}", source)) for axis, source in options.get("labels", {}).items()
+            (axis, hold(f"labels {axis}", source))
+            for axis, source in entries("labels", options.get("labels"))
         ]
-        inputs.most_variable = pairs(options.get("most_variable"))
+        inputs.most_variable = pairs("most_variable", options.get("most_variable"))
         inputs.transposes = [
-            name if turn else f"{name}=no" for name, turn in options.get("transpose", {}).items()
+            name if turn else f"{name}=no" for name, turn in entries("transpose", options.get("transpose"))
         ]
         axes = options.get("drop_incomplete", [])
         inputs.drop_incomplete = [axes] if isinstance(axes, str) else list(axes)
@@ -158,7 +168,7 @@ def _bindings(data: Data) -> Iterator[tuple[str, Any, Any]]:
         data = {"": data}
     if not isinstance(data, Mapping):
         raise TypeError('data: expected a MuData, or a mapping from the model\'s names, as in {"rna": adata}')
-    for name, sources in data.items():
+    for name, sources in entries("data", data):
         for source in sources if isinstance(sources, list) and name == "expression" else [sources]:
             value, selector = _split(source)
             if is_mudata(value) and selector.partition("/")[0] in ("", "X", "layers", "raw"):

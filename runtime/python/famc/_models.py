@@ -1,6 +1,5 @@
 """Models, and what can be done with one short of fitting it."""
 
-import os
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -8,7 +7,7 @@ from famc import _core
 from famc._calls import Runner
 from famc._frames import Labelled, labelled
 from famc._inputs import Data, Sources
-from famc._options import DataOptions, Path, ProblemOptions, Values, given, pairs, whole
+from famc._options import DataOptions, Path, ProblemOptions, Values, given, pairs, path_of, whole
 
 
 def program(
@@ -18,9 +17,9 @@ def program(
     if isinstance(model, str) and "\n" in model:
         result = _core.program_from_text(f"<{name or 'model'}>", model)
     else:
-        result = _core.load_program(os.fspath(model))
+        result = _core.load_program(path_of(model))
     result.name = name or result.name
-    result.settings = pairs(settings) + ([("guide", guide)] if guide else [])
+    result.settings = pairs("set", settings) + ([("guide", guide)] if guide else [])
     return result
 
 
@@ -117,7 +116,7 @@ def simulate(
     `data` are the inputs that are not observed, such as times.
     """
     chosen, drawn = given(options, DataOptions), program(model, set)
-    arguments = pairs(size), pairs(fix), whole("seed", seed, 0, 2**64 - 1)
+    arguments = pairs("size", size), pairs("fix", fix), whole("seed", seed, 0, 2**64 - 1)
     with Sources() as sources:
         inputs = sources.inputs(data, chosen)
         observed, latents = Runner(chosen)(lambda call: _core.simulate(drawn, inputs, *arguments, call))

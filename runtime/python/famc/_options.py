@@ -78,13 +78,29 @@ def choice[Choice: Enum](name: str, value: str, words: type[Choice]) -> Choice:
 
 def text_of(value: object) -> str:
     """As one would write it in a model."""
-    if isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer()):
-        return str(math.trunc(value))
+    if isinstance(value, Integral):
+        return str(int(value))
+    if isinstance(value, Real) and float(value).is_integer():
+        return str(int(float(value)))
     return str(value)
 
 
-def pairs(values: Values | None) -> list[tuple[str, str]]:
-    return [(name, text_of(value)) for name, value in (values or {}).items()]
+def path_of(path: Path) -> str:
+    """With `~` expanded, as a shell does for the command."""
+    return os.path.expanduser(path)
+
+
+def entries(name: str, values: Any) -> list[tuple[str, Any]]:
+    """R's empty mapping arrives as an empty list."""
+    if values is None or (isinstance(values, list) and not values):
+        return []
+    if not isinstance(values, Mapping) or not all(isinstance(key, str) for key in values):
+        raise TypeError(f'{name}: expected a mapping from names, as in {name}={{"NAME": ...}}')
+    return list(values.items())
+
+
+def pairs(name: str, values: Values | None) -> list[tuple[str, str]]:
+    return [(key, text_of(value)) for key, value in entries(name, values)]
 
 
 def fit_options(options: Mapping[str, Any]) -> _core.FitOptions:
@@ -113,7 +129,7 @@ def output(options: Mapping[str, Any]) -> _core.Output:
     if options.get("resume") and options.get("overwrite"):
         raise _core.Error("give resume=True or overwrite=True, not both")
     result = _core.Output()
-    result.path = os.fspath(options.get("out", ""))
+    result.path = path_of(options.get("out", ""))
     for name in ("resume", "overwrite", "checkpoint_every"):
         if options.get(name) and not result.path:
             raise _core.Error(f"{name}= needs a folder: give out=")

@@ -1,14 +1,13 @@
 """The page of figures."""
 
 import html
-import os
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from famc import _core
 from famc._calls import Runner
 from famc._inputs import Sources
-from famc._options import Path, Resources, given
+from famc._options import Path, Resources, given, path_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Report:
     html: str = field(repr=False)
 
     def save(self, file: Path) -> None:
-        with open(file, "w", encoding="utf-8") as stream:
+        with open(path_of(file), "w", encoding="utf-8") as stream:
             stream.write(self.html)
 
     def _repr_html_(self) -> str:
@@ -34,5 +33,5 @@ def report(
     """The report on what `fit`, `compare` or `network` saved in a folder. See `Fit.report` for the rest."""
     run = Runner(given(options, Resources))
     with Sources() as sources:
-        files = sources.sheets(annotate), sources.file("gold", gold), sources.file("sets", sets)
-        return Report(run(lambda call: _core.report(os.fspath(folder), *files, call)))
+        files = sources.sheets(annotate), sources.file("gold", gold), sources.sets(sets)
+        return Report(run(lambda call: _core.report(path_of(folder), *files, call)))

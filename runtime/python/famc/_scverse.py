@@ -22,11 +22,12 @@ def modalities(data: Any) -> dict[str, Any]:
             "this MuData was made with axis=1, so its modalities are groups of samples and not views\n"
             "  join them with anndata.concat(mdata.mod, label='group')"
         )
-    return dict(data.mod)
+    # A few cells of a MuData may all lack a modality.
+    return {name: part for name, part in data.mod.items() if part.n_obs} or dict(data.mod)
 
 
 def file_behind(data: Any, selector: str) -> str | None:
-    """The file of a backed X, which famc can stream, if the object has that file's rows and columns."""
+    """PATH[:MODALITY] of a backed X, which famc can stream, if the object has that file's rows and columns."""
     if selector not in ("", "X") or not is_anndata(data) or not data.isbacked or data.is_view:
         return None
     import anndata
@@ -38,7 +39,10 @@ def file_behind(data: Any, selector: str) -> str | None:
         return None
     is_whole_file = "mod" not in data.file and data.X.shape == data.shape
     is_same = is_whole_file and stored[0].equals(data.obs_names) and stored[1].equals(data.var_names)
-    return str(data.filename) if is_same else None
+    if not is_same:
+        return None
+    modality = data.file["obs"].parent.name.removeprefix("/mod").lstrip("/")
+    return f"{data.filename}:{modality}" if modality else str(data.filename)
 
 
 def columns_of(frame: pd.DataFrame, selector: str) -> pd.DataFrame:
@@ -77,7 +81,8 @@ def part_of(data: Any, selector: str) -> _core.Array:
     groups = {name: getattr(data, name, None) or {} for name in ("layers", "obsm", "varm", "obsp", "varp")}
     key, _, columns = rest.partition("/")
     if key not in groups.get(group, {}):
-        parts = [f"{name}/{one}" for name, members in groups.items() for one in members if one is not None]
+        parts = list(data.mod) if is_mudata(data) else []
+        parts += [f"{name}/{one}" for name, members in groups.items() for one in members if one is not None]
         parts += [f"{side}/{one}" for side in ("obs", "var") for one in getattr(data, side).columns]
         raise _core.Error(
             f"there is no matrix '{selector or 'X'}'\n  pick a part as (object, PART); it holds {', '.join(parts)}"

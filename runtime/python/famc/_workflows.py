@@ -19,6 +19,7 @@ from famc._options import (
     Resources,
     Values,
     choice,
+    entries,
     fit_options,
     given,
     number,
@@ -87,7 +88,7 @@ def _candidates(
     random: int | None,
 ) -> list[_core.Candidate]:
     variations = []
-    for name, values in (vary or {}).items():
+    for name, values in entries("vary", vary):
         texts = [] if isinstance(values, str) or not isinstance(values, Iterable) else [*map(text_of, values)]
         if not texts:
             raise _core.Error(f'vary["{name}"]: expected a list of values, not {values!r}')

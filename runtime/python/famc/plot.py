@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from famc import _core
@@ -33,6 +34,18 @@ def _rows(ax: "Axes | None", labels: Any) -> "Axes":
     return ax
 
 
+def _palette(count: int) -> list[Any]:
+    """matplotlib's own colours repeat, usually after ten."""
+    from matplotlib import colormaps, rcParams
+
+    own = rcParams["axes.prop_cycle"].by_key().get("color", [])
+    if count <= len(own):
+        return own[:count]
+    return list(
+        colormaps["tab20"](range(count)) if count <= 20 else colormaps["turbo"](np.linspace(0, 1, count))
+    )
+
+
 def _name(factor: int | str, known: Any) -> str:
     listed = list(known)
     if isinstance(factor, str) and factor in listed:
@@ -55,11 +68,18 @@ def variance_explained(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def factors(
-    fit: Fit, x: int | str = 1, y: int | str = 2, *, color: pd.Series | None = None, ax: "Axes | None" = None
+    fit: Fit, x: int | str = 1, y: int | str = 2, *, color: Any = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """The samples on two factors, given by name or by number from 1. `color` is a series along the samples."""
+    """The samples on two factors, given by name or by number from 1.
+
+    `color` is a series along the samples, or an array in the order of `fit.factors()`.
+    """
     values = fit.factors()
     across, up = values[_name(x, values.columns)], values[_name(y, values.columns)]
+    if color is not None and not isinstance(color, pd.Series):
+        if np.shape(color) != (len(values),):
+            raise TypeError(f'color: expected a series, such as adata.obs["kind"], or {len(values)} values')
+        color = pd.Series(color, values.index)
     ax = _axes(ax)
     style: dict[str, Any] = {"s": min(20, max(1, 20000 / len(values))), "linewidths": 0}
     ax.set(xlabel=_plain([across.name])[0], ylabel=_plain([up.name])[0])
@@ -77,7 +97,10 @@ def factors(
         ax.figure.colorbar(ax.scatter(across[known], up[known], c=color[known], **style), ax=ax, label=title)
         return ax
     groups = color.groupby(color, observed=True).indices
-    marks = [ax.scatter(across.iloc[rows], up.iloc[rows], **style) for rows in groups.values()]
+    marks = [
+        ax.scatter(across.iloc[rows], up.iloc[rows], color=own, **style)
+        for rows, own in zip(groups.values(), _palette(len(groups)), strict=True)
+    ]
     ax.legend(marks, _plain(groups), title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
 
