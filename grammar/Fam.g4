@@ -16,7 +16,7 @@ statement
   | LET name axes? ASSIGN value=expression
   | LATENT name axes? TILDE value=expression
   | PARAM name axes? annotation? (ASSIGN value=expression)?
-  | OBSERVE path TILDE value=expression (WEIGHT weight=expression)?
+  | OBSERVE path parameters? TILDE value=expression (WEIGHT weight=expression)?  // y, or seen(y)
   | TARGET PLUS_ASSIGN value=expression
   | GUIDE path ASSIGN value=expression
   | INIT path ASSIGN value=expression
@@ -25,7 +25,7 @@ statement
   | DEF name parameters (ASSIGN value=expression | block)
   | DISTRIBUTION name parameters support block
   | RETURN value=expression
-  | NAME parameters? ASSIGN value=expression  // log_density, mean or draw
+  | NAME parameters? ASSIGN value=expression  // a property, such as log_density
   ;
 
 axisItem: name (ASSIGN expression (TO expression)?)?;

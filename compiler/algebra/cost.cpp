@@ -26,6 +26,7 @@ Cost sparse_cost(Node node, const SparseSum& sum) {
 Cost dense_cost(Node node) {
   const Graph& graph = node.graph();
   const double entries = graph.volume(node->axes);
+  if (is_walk(node->op)) return {.time = graph.volume(node->axes | node[0]->axes) * price::function};
   if (node->op != Op::Sum)
     return {.time = entries * entry_price(node), .flops = is_elementwise(node->op) ? entries : 0};
   const double terms = graph.volume(node[0]->axes);

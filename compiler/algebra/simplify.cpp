@@ -42,7 +42,24 @@ Node simplify_sum_of_terms(Node node) {
   return build(node.graph(), form);
 }
 
+/// The log of a sum of exponentials, weighted by data, in a form that cannot overflow. Null for any other
+/// sum, a matrix product included, and for one that has that form already.
+Node stable_log_of_sum(Node total) {
+  const ProductForm body = product_form(total[0]);
+  const auto varying = [](const auto& factor) { return !factor.first->is_fixed(); };
+  const auto top = std::ranges::find_if(body.powers, [&](const auto& factor) {
+    return factor.first->op == Op::Exp && factor.first->axes == total[0]->axes;
+  });
+  if (top == body.powers.end() || std::ranges::any_of(body.without(top->first).powers, varying)) return {};
+  const Node exponent = top->second * top->first[0];
+  for (const auto& [term, weight] : linear_form(exponent).terms) {
+    if (term->op == Op::Largest && term->value == 0 && weight == -1) return {};
+  }
+  return log_sum_exp(summed_axes(total), exponent, build(total.graph(), body.without(top->first)));
+}
+
 Node log_of_factor(Node base) {
+  if (const Node stable = base->op == Op::Sum ? stable_log_of_sum(base) : Node()) return stable;
   if (base->op == Op::Exp) return base[0];
   if (base->op == Op::Sigmoid) return -softplus(-base[0]);
   if (is_view(base)) return view_like(base, simplify_node(log(base[0])));

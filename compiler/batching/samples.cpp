@@ -35,7 +35,8 @@ Axis sample_axis(const Model& model) {
 bool pairs_samples(Node node, Axis samples) {
   const auto is_copy = [&](Axis axis) { return axis != samples && node.graph().original(axis) == samples; };
   return std::ranges::any_of(reachable({node}), [&](Node part) {
-    return std::ranges::any_of(part->axes, is_copy) || (part->op == Op::Lookup && part->from == samples) ||
+    return std::ranges::any_of(part->axes, is_copy) ||
+           ((part->op == Op::Lookup || is_walk(part->op)) && part->from == samples) ||
            (part->op == Op::Leaf && part->has(Role::Labels) && tensor_of(part).axes[1] == samples);
   });
 }

@@ -183,7 +183,7 @@ class CudaPrinter {
     if (instruction.code == Code::Gather)
       return fmt::format("{} ? {}[{} + int({})] : 0.0f", x[2], base, x[0], x[1]);
     if (instruction.code == Code::Broadcast) return fmt::format("{}[{}]", base, x[0]);
-    require(instruction.code == Code::Load || instruction.code == Code::LoadShort,
+    require(instruction.code >= Code::Load && instruction.code <= Code::LoadWhole,
             "an instruction has no CUDA form");
     if (instruction.type == Type::Float) return fmt::format("{}[{} + lane]", base, x[0]);
     if (instruction.type == Type::Int) return fmt::format("unsigned({}[{} + lane])", base, x[0]);

@@ -143,6 +143,8 @@ class LlvmPrinter {
       case Code::Load: return ir_.CreateAlignedLoad(type_of(instruction.type), address, align);
       case Code::LoadShort:
         return ir_.CreateZExt(ir_.CreateLoad(ir_.getInt32Ty(), address), ir_.getInt64Ty());
+      case Code::LoadWhole:
+        return ir_.CreateFPToSI(ir_.CreateLoad(ir_.getFloatTy(), address), ir_.getInt64Ty());
       case Code::Broadcast: return ir_.CreateVectorSplat(lanes_, ir_.CreateLoad(ir_.getFloatTy(), address));
       case Code::Gather:
         return ir_.CreateMaskedGather(type_of(Type::Float), scattered(), align, x[2],

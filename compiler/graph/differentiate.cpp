@@ -48,6 +48,12 @@ Node partial_derivative(Node node, std::size_t operand) {
     case Op::Softplus: return sigmoid(x);
     case Op::LogAddExp: return sigmoid(x - other);
     case Op::NormalCdf: return exp(-0.5 * pow(x, 2)) / std::sqrt(2 * std::numbers::pi);
+    case Op::LogNormalCdf: {
+      // Far in the tail the exponent cancels, and the ratio is near a short continued fraction.
+      const Node tail = max(-x, 10);
+      return where(less(x, graph.constant(-10)), tail + 1 / (tail + 2 / (tail + 3 / tail)),
+                   exp(min(-0.5 * pow(x, 2) - node, 4)) / std::sqrt(2 * std::numbers::pi));
+    }
     case Op::Lgamma: return apply(Op::Digamma, {x});
     case Op::LogRising:
       return operand == 0 ? apply(Op::DigammaRising, {x, other}) : apply(Op::Digamma, {x + other});
@@ -96,6 +102,12 @@ Node push_inverse_cholesky(Node node, Node change) {
                          rows_b);
 }
 
+/// Each entry's part in the `Largest` of them. Ties share it.
+Node part_in_largest(Node node) {
+  const Node is_top = apply(Op::Equal, {node[0], node});
+  return is_top / max(sum({node->from}, is_top), 1);
+}
+
 /// Null where it is zero. A product under a sum gives two sums, so that a contraction stays one.
 Node push_forward(Node node, const std::map<Node, Node>& known) {
   const auto of = [&](Node operand) { return known.contains(operand) ? known.at(operand) : Node(); };
@@ -105,6 +117,10 @@ Node push_forward(Node node, const std::map<Node, Node>& known) {
     case Op::Lookup: return lookup(of(node[0]), node[1]);
     case Op::Rename: return rename(of(node[0]), node->from, node->to);
     case Op::InverseCholesky: return push_inverse_cholesky(node, of(node[0]));
+    case Op::Cumsum:
+    case Op::Lag: return rebuild(node, {of(node[0]), node[1], node[2]});
+    case Op::Largest:
+      return node->value == 0 ? Node() : sum({node->from}, part_in_largest(node) * of(node[0]));
     case Op::Where:
       return where(node[0], of(node[1]) ? of(node[1]) : total, of(node[2]) ? of(node[2]) : total);
     case Op::Sum:
@@ -129,7 +145,7 @@ class Adjoints {
   Adjoints(Node objective, const std::vector<Node>& leaves) : active_(leaves.begin(), leaves.end()) {
     const std::vector<Node> nodes = reachable({objective});
     for (const Node node : nodes) {
-      const bool stops = node->op == Op::Damp && node->value == 0;
+      const bool stops = (node->op == Op::Damp || node->op == Op::Largest) && node->value == 0;
       if (!stops && std::ranges::any_of(node->operands, [&](Node x) { return active_.contains(x); }))
         active_.insert(node);
     }
@@ -142,7 +158,8 @@ class Adjoints {
         if (!active_.contains(operand)) continue;
         if (const Node part = pull_back(node, i, adjoint)) parts_[operand].push_back(part);
         const bool is_diagonal = node->op == Op::Rename && operand->axes.has(node->to);
-        if (node->op == Op::Where || is_diagonal || gated_.contains(node)) gated_.insert(operand);
+        if (node->op == Op::Where || is_diagonal || node->op == Op::Largest || gated_.contains(node))
+          gated_.insert(operand);
       }
     }
   }
@@ -164,6 +181,9 @@ class Adjoints {
       case Op::Sum: return adjoint;
       case Op::Damp: return adjoint * node->value;
       case Op::InverseCholesky: return sum(broadcast, pull_back_inverse_cholesky(node, adjoint));
+      case Op::Cumsum:
+      case Op::Lag: return sum(broadcast, walk_back(node, adjoint));
+      case Op::Largest: return adjoint * part_in_largest(node);
       case Op::Lookup: return sum_of_product(broadcast, adjoint, node[1]);
       case Op::Rename:
         if (!node[0]->axes.has(node->to)) return rename(adjoint, node->to, node->from);
@@ -184,7 +204,7 @@ class Adjoints {
   }
 
   std::set<Node> active_;  ///< depends on the leaves
-  std::set<Node> gated_;   ///< reached through a branch of a `where`, or a diagonal
+  std::set<Node> gated_;   ///< some entries may go unused, as in a branch of a `where`
   std::map<Node, std::vector<Node>> parts_;
 };
 

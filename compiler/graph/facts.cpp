@@ -41,6 +41,7 @@ Sign infer_sign(const NodeData& node) {
     case Op::Min: return std::min(sign(0), sign(1));
     case Op::Max: return std::max(sign(0), sign(1));
     case Op::Where: return std::min(sign(1), sign(2));
+    case Op::Lag: return std::min(sign(0), Sign::NonNegative);
     case Op::Pow: return sign_of_power(sign(0), node.value);
     case Op::Expm1:
     case Op::Log1p:
@@ -48,6 +49,8 @@ Sign infer_sign(const NodeData& node) {
     case Op::Sum:
     case Op::Lookup:
     case Op::Rename:
+    case Op::Cumsum:
+    case Op::Largest:
     case Op::Damp: return sign(0);
     default: return Sign::Any;
   }

@@ -180,6 +180,56 @@ Node inverse_cholesky(Node matrix, Axis rows, Axis columns) {
                                 .to = columns});
 }
 
+namespace {
+
+/// `shape` has the walk's other fields.
+Node walk_over(const NodeData& shape, std::vector<Node> operands) {
+  Graph& graph = operands[0].graph();
+  if (operands[0]->is(0)) return operands[0];
+  const Axes axes = operands[0]->axes | Axes{shape.from};
+  return graph.intern({.op = shape.op,
+                       .operands = std::move(operands),
+                       .axes = axes,
+                       .value = shape.value,
+                       .from = shape.from,
+                       .to = shape.to});
+}
+
+Node walk_along(Op op, Node operand, const Route& route) {
+  Graph& graph = operand.graph();
+  const Axis groups = route.labels ? tensor_of(route.labels).axes[1] : no_axis;
+  return walk_over({.op = op, .value = 1, .from = route.axis, .to = groups},
+                   {operand, route.order ? route.order : graph.position(route.axis),
+                    route.labels ? sum({groups}, route.labels * graph.position(groups)) : graph.constant(0)});
+}
+
+}  // namespace
+
+Node cumsum(Node operand, const Route& route) { return walk_along(Op::Cumsum, operand, route); }
+Node lag(Node operand, const Route& route) { return walk_along(Op::Lag, operand, route); }
+
+Node walk_back(Node walk, Node operand) {
+  return walk_over({.op = walk->op, .value = -walk->value, .from = walk->from, .to = walk->to},
+                   {operand, walk[1], walk[2]});
+}
+
+Node largest(const Axes& over, Node operand, bool passes_gradient) {
+  for (const Axis axis : over & operand->axes) {
+    operand = operand.graph().intern({.op = Op::Largest,
+                                      .operands = {operand},
+                                      .axes = operand->axes - Axes{axis},
+                                      .value = passes_gradient ? 1.0 : 0.0,
+                                      .from = axis});
+  }
+  return operand;
+}
+
+Node log_sum_exp(const Axes& over, Node exponent, Node weight) {
+  // Any shift gives the same value, so this one needs no gradient.
+  const Node peak = largest(over, exponent, false);
+  return peak + log(sum(over, weight * exp(exponent - peak)));
+}
+
 Node damp(Node operand, double factor) {
   if (operand->is_fixed()) return operand;
   return operand.graph().intern(
@@ -195,6 +245,11 @@ Node rebuild(Node node, std::vector<Node> operands) {
     case Op::Lookup: return lookup(operands[0], operands[1]);
     case Op::Rename: return rename(operands[0], node->from, node->to);
     case Op::InverseCholesky: return inverse_cholesky(operands[0], node->from, node->to);
+    case Op::Cumsum:
+    case Op::Lag:
+      return walk_over({.op = node->op, .value = node->value, .from = node->from, .to = node->to},
+                       std::move(operands));
+    case Op::Largest: return largest({node->from}, operands[0], node->value != 0);
     case Op::Damp: return damp(operands[0], node->value);
     default: return famc::apply(node->op, std::move(operands));
   }

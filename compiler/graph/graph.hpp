@@ -45,6 +45,7 @@ enum class Op : std::uint8_t {
   Softplus,
   LogAddExp,
   NormalCdf,
+  LogNormalCdf,
   Lgamma,
   Digamma,
   LogRising,      ///< lgamma(a + b) - lgamma(a), without the cancellation
@@ -55,7 +56,12 @@ enum class Op : std::uint8_t {
   Rename,  ///< the operand with `from` called `to`; the diagonal if it has both
   /// The inverse of the lower Cholesky factor of each matrix with rows along `from` and columns along `to`.
   InverseCholesky,
-  Damp,  ///< the operand's value, with its gradient multiplied by `value`
+  // The next two walk along `from` in the order of operand 1, which lists its positions, or against that if
+  // `value` is -1. Each position meets only those of its own group: operand 2, a position on `to`.
+  Cumsum,
+  Lag,      ///< the entry that was met last, or 0
+  Largest,  ///< along `from`. If `value` is 0 it passes no gradient
+  Damp,     ///< the operand's value, with its gradient multiplied by `value`
 };
 
 /// What a leaf stands for.
@@ -63,6 +69,7 @@ enum class Role : std::uint8_t {
   Data,     ///< an input, zero where it is missing
   Seen,     ///< 1 where the tensor `source` is present and 0 where it is missing
   Labels,   ///< a label column as its 0/1 indicator; `axes` is {row axis, label axis}
+  Order,    ///< the positions along its axis, in the order of some data's values
   Latent,   ///< a real random variable whose guide is Normal (or a point)
   Gate,     ///< a 0/1 random variable whose guide is Bernoulli
   State,    ///< what the optimiser changes
@@ -192,6 +199,21 @@ Node lookup(Node operand, Node labels);
 Node rename(Node operand, Axis from, Axis to);
 /// `columns` is a copy of `rows`, and the matrices are symmetric and positive definite.
 Node inverse_cholesky(Node matrix, Axis rows, Axis columns);
+
+/// How `cumsum` and `lag` go along an axis.
+struct Route {
+  Axis axis = no_axis;
+  Node order = {};   ///< a leaf with the role `Order`, or null for the axis's own
+  Node labels = {};  ///< of the groups that are walked apart, or null
+};
+
+Node cumsum(Node operand, const Route& route);
+Node lag(Node operand, const Route& route);
+/// The same walk as `walk` takes, the other way: the transpose of that linear map.
+Node walk_back(Node walk, Node operand);
+Node largest(const Axes& over, Node operand, bool passes_gradient = true);
+/// log(sum(over, weight * exp(exponent))), without overflow.
+Node log_sum_exp(const Axes& over, Node exponent, Node weight);
 Node damp(Node operand, double factor);
 /// The same operation on other operands.
 Node rebuild(Node node, std::vector<Node> operands);
@@ -228,6 +250,9 @@ inline Node where(Node condition, Node a, double b) { return where(condition, a,
 // Traversal.
 
 inline bool is_elementwise(Op op) { return op >= Op::Add && op <= Op::DigammaRising; }
+inline bool is_running(Op op) { return op == Op::Cumsum || op == Op::Lag; }
+/// It visits the positions along `from` one after another.
+inline bool is_walk(Op op) { return is_running(op) || op == Op::Largest; }
 inline bool is_scaled(Node node) { return node->op == Op::Mul && node[0]->op == Op::Constant; }
 /// A sum of a product in which neither factor has all the axes: a matrix product.
 inline bool is_contraction(Node node) {

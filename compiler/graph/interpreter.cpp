@@ -3,6 +3,8 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
+#include <utility>
 
 #include "compiler/error.hpp"
 
@@ -43,6 +45,13 @@ double digamma_rising(double a, double b) {
   if (b == 0) return 0;
   if (std::min(a, a + b) < stirling_start) return digamma(a + b) - digamma(a);
   return std::log1p(b / a) + b / (2 * a * (a + b)) + b * (2 * a + b) / (12 * a * a * (a + b) * (a + b));
+}
+
+double log_normal_cdf(double x) {
+  if (x > 0) return std::log1p(-0.5 * std::erfc(x / std::numbers::sqrt2));
+  if (x > -35) return std::log(0.5 * std::erfc(-x / std::numbers::sqrt2));
+  const double t = 1 / (x * x);
+  return -0.5 * (x * x + std::log(2 * std::numbers::pi * x * x)) + std::log1p(-t * (1 - 3 * t * (1 - 5 * t)));
 }
 
 /// Entries, and the axes that they are row-major over.
@@ -93,6 +102,34 @@ void invert_cholesky(std::span<double> matrix, std::size_t size) {
   }
 }
 
+Table walk(Node node, const std::vector<const Table*>& operands) {
+  const Graph& graph = node.graph();
+  Table result{(node->axes - Axes{node->from}).list(), {}};
+  std::vector<Axis> space = result.axes;
+  space.push_back(node->from);
+  std::vector<double> entries = spread(graph, *operands[0], space);
+  const std::int64_t length = graph.size(node->from);
+  if (node->op == Op::Largest) {
+    for (auto line = entries.begin(); line != entries.end(); line += length)
+      result.entries.push_back(std::accumulate(line, line + length, *line, [](double a, double b) {
+        return evaluate_entry(Op::Max, std::array{a, b});
+      }));
+    return result;
+  }
+  std::vector<double> order = spread(graph, *operands[1], {node->from});
+  if (node->value < 0) std::ranges::reverse(order);
+  const std::vector<double> groups = spread(graph, *operands[2], {node->from});
+  for (auto line = entries.begin(); line != entries.end(); line += length) {
+    std::map<double, double> carried;
+    for (const double next : order) {
+      const auto at = static_cast<std::int64_t>(next);
+      double& carry = carried[groups[at]];
+      line[at] = node->op == Op::Lag ? std::exchange(carry, line[at]) : carry += line[at];
+    }
+  }
+  return {space, entries};
+}
+
 Table evaluate(Node node, const std::vector<const Table*>& operands, const TensorValues& values) {
   const Graph& graph = node.graph();
   const std::vector<Axis>& axes = node->axes.list();
@@ -102,6 +139,9 @@ Table evaluate(Node node, const std::vector<const Table*>& operands, const Tenso
     case Op::Size: return {{}, {static_cast<double>(graph.size(node->from))}};
     case Op::Leaf: return {tensor_of(node).axes, values.at(node->tensor)};
     case Op::Damp: return *operands[0];
+    case Op::Cumsum:
+    case Op::Lag:
+    case Op::Largest: return walk(node, operands);
     case Op::Position:
       for (std::size_t i = 0; i < result.entries.size(); ++i) result.entries[i] = static_cast<double>(i);
       return result;
@@ -175,6 +215,7 @@ double evaluate_entry(Op op, std::span<const double> operands, double exponent) 
     case Op::Softplus: return softplus_of(a);
     case Op::LogAddExp: return std::max(a, b) + (a == b ? std::numbers::ln2 : softplus_of(-std::abs(a - b)));
     case Op::NormalCdf: return 0.5 * std::erfc(-a / std::numbers::sqrt2);
+    case Op::LogNormalCdf: return log_normal_cdf(a);
     case Op::Lgamma: return a < 0 ? NAN : log_gamma(a);
     case Op::Digamma: return digamma(a);
     case Op::LogRising: return log_rising(a, b);

@@ -8,42 +8,16 @@
 namespace famc {
 
 const char* name_of(Op op) {
-  static constexpr std::array names{"constant",
-                                    "leaf",
-                                    "size",
-                                    "position",
-                                    "add",
-                                    "mul",
-                                    "pow",
-                                    "min",
-                                    "max",
-                                    "<",
-                                    "<=",
-                                    "==",
-                                    "!=",
-                                    "where",
-                                    "exp",
-                                    "expm1",
-                                    "log",
-                                    "log1p",
-                                    "abs",
-                                    "sin",
-                                    "cos",
-                                    "tanh",
-                                    "sigmoid",
-                                    "logit",
-                                    "softplus",
-                                    "logaddexp",
-                                    "normal_cdf",
-                                    "lgamma",
-                                    "digamma",
-                                    "log_rising",
-                                    "digamma_rising",
-                                    "sum",
-                                    "lookup",
-                                    "rename",
-                                    "inverse_cholesky",
-                                    "damp"};
+  static constexpr std::array names{"constant", "leaf",      "size",       "position",
+                                    "add",      "mul",       "pow",        "min",
+                                    "max",      "<",         "<=",         "==",
+                                    "!=",       "where",     "exp",        "expm1",
+                                    "log",      "log1p",     "abs",        "sin",
+                                    "cos",      "tanh",      "sigmoid",    "logit",
+                                    "softplus", "logaddexp", "normal_cdf", "log_normal_cdf",
+                                    "lgamma",   "digamma",   "log_rising", "digamma_rising",
+                                    "sum",      "lookup",    "rename",     "inverse_cholesky",
+                                    "cumsum",   "lag",       "largest",    "damp"};
   static_assert(names.size() == static_cast<std::size_t>(Op::Damp) + 1);
   return names[static_cast<std::size_t>(op)];
 }
@@ -72,7 +46,8 @@ std::string print_graph(const std::vector<std::pair<std::string, Node>>& roots) 
     if (node->op == Op::Constant || node->op == Op::Leaf) continue;
     std::vector<std::string> arguments;
     for (const Node operand : node->operands) arguments.push_back(reference(operand));
-    if (node->op == Op::Pow || node->op == Op::Damp) arguments.push_back(fmt::format("{:g}", node->value));
+    if (node->op == Op::Pow || node->op == Op::Damp || is_walk(node->op))
+      arguments.push_back(fmt::format("{:g}", node->value));
     text += fmt::format("{}[{}] = {}({})\n", reference(node), names_of(node.graph(), node->axes),
                         name_of(node->op), fmt::join(arguments, ", "));
   }

@@ -117,6 +117,7 @@ void write_contraction(const Frame& frame, const Stage& stage);
 void write_noise(const Frame& frame, const Stage& stage);
 void write_sparse_sum(const Frame& frame, const Stage& stage);
 void write_inverse_cholesky(const Frame& frame, const Stage& stage);
+void write_walk(const Frame& frame, const Stage& stage);
 /// Spreads the current tile of a sparse leaf into scratch.
 void write_densify(const Frame& frame, Node leaf, Axis row);
 

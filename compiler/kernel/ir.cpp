@@ -11,12 +11,12 @@ namespace famc::kernel {
 namespace {
 
 constexpr std::array code_names{
-    "constant",  "task",       "worker",      "lanes",    "splat",    "add",        "sub",
-    "mul",       "div",        "min",         "fma",      "sqrt",     "and",        "or",
-    "xor",       "shift_left", "shift_right", "mul_high", "less",     "less_equal", "equal",
-    "not_equal", "select",     "reinterpret", "to_float", "load",     "load_short", "broadcast",
-    "gather",    "store",      "store_first", "scatter",  "add_sums", "prefetch",   "barrier",
-    "fence",     "variable",   "get",         "set",      "loop",     "if",         "end"};
+    "constant",    "task",     "worker",     "lanes",      "splat",     "add",       "sub",    "mul",
+    "div",         "min",      "fma",        "sqrt",       "and",       "or",        "xor",    "shift_left",
+    "shift_right", "mul_high", "less",       "less_equal", "equal",     "not_equal", "select", "reinterpret",
+    "to_float",    "load",     "load_short", "load_whole", "broadcast", "gather",    "store",  "store_first",
+    "scatter",     "add_sums", "prefetch",   "barrier",    "fence",     "variable",  "get",    "set",
+    "loop",        "if",       "end"};
 static_assert(code_names.size() == static_cast<std::size_t>(Code::End) + 1);
 constexpr std::array type_names{"", "index", "float", "int", "mask"};
 

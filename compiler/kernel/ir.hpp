@@ -65,6 +65,7 @@ enum class Code : std::uint8_t {
   // The first operand is an offset into `buffer`, in elements.
   Load,       ///< a vector, or one Index of 64 bits
   LoadShort,  ///< one Index of 32 bits
+  LoadWhole,  ///< one float that holds a whole number, as an Index
   Broadcast,  ///< one float, in every lane
   Gather,     ///< offset, Int offsets, Mask; zero where the mask is not set
   Store,      ///< offset, vector

@@ -1,5 +1,7 @@
 #include "compiler/kernel/jobs.hpp"
 
+#include "compiler/error.hpp"
+
 namespace famc::kernel {
 namespace {
 
@@ -153,6 +155,13 @@ Job Jobs::job_for(const Slot& slot) const {
   }
   if (slot.kind == Slot::Kind::Value && node->op == Op::InverseCholesky) {
     job.nest = {Nest::Kind::Cholesky, node->axes};
+    job.roots = node->operands;
+  }
+  if (slot.kind == Slot::Kind::Value && is_walk(node->op)) {
+    // Positions are listed as floats.
+    if (is_running(node->op) && graph.size(node->from) > (1 << 24))
+      throw UserError("cumsum, cumprod and lag go along at most 16,777,216 positions");
+    job.nest = {Nest::Kind::Walk, node->axes | node[0]->axes};
     job.roots = node->operands;
   }
   job.reduces =

@@ -56,7 +56,7 @@ struct Read {
 
 /// The loops that a job runs in.
 struct Nest {
-  enum class Kind : std::uint8_t { Noise, Contraction, Map, Sparse, Cholesky };
+  enum class Kind : std::uint8_t { Noise, Contraction, Map, Sparse, Cholesky, Walk };
   Kind kind = Kind::Map;
   Axes space;
   Axis lane = no_axis;
@@ -64,7 +64,7 @@ struct Nest {
   bool is_split = false;  ///< tasks share out its rows too, so its loop over them is a kernel of its own
 
   /// It has a kernel to itself, which is not tiled along a lane axis.
-  bool stands_alone() const { return kind == Kind::Sparse || kind == Kind::Cholesky; }
+  bool stands_alone() const { return kind >= Kind::Sparse; }
   bool operator==(const Nest&) const = default;
 };
 

@@ -129,7 +129,7 @@ std::vector<Storage> sums_to_fold(const Frame& frame, Stages stages) {
 }
 
 std::string describe(const Graph& graph, Stages stages) {
-  constexpr std::array kinds{"draws", "contraction", "map", "non-zeros", "cholesky"};
+  constexpr std::array kinds{"draws", "contraction", "map", "non-zeros", "cholesky", "walk"};
   std::string text;
   for (const Stage& stage : stages) {
     text += fmt::format("{}{}{}[{}]", text.empty() ? "" : ", ",
@@ -156,6 +156,8 @@ Program lower(Graph& graph, const std::vector<Output>& outputs, const Target& ta
       write_sparse_sum(frame, run[0]);
     } else if (run[0].nest.kind == Nest::Kind::Cholesky) {
       write_inverse_cholesky(frame, run[0]);
+    } else if (run[0].nest.kind == Nest::Kind::Walk) {
+      write_walk(frame, run[0]);
     } else {
       write_dense_kernel(frame, run);
     }

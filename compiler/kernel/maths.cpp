@@ -108,13 +108,23 @@ Value sine_or_cosine(Value x, bool cosine) {
   return flip_sign(cosine ? cos_near_zero(r) : sin_near_zero(r), bits_of(shifted) << 31);
 }
 
-/// The tail is exp(-x^2 / 2) times a polynomial in 1 / (1 + 0.3 |x|), with relative error 1.5e-7.
-Value normal_cdf(Value x) {
-  const Value t = 1 / fma(absolute(x), like(x, 0.3), like(x, 1));
-  const Value tail = exp(like(x, -0.5) * (x * x)) * t *
-                     polynomial(t, {0.119629298, 0.120753968, 0.0999134093, 0.128561922, -0.0536842408,
-                                    0.20635419, -0.157203495, 0.0356748758});
-  return select(is_negative(x), tail, 1 - tail);
+/// The tail is exp(-x^2 / 2) times t times this, with relative error 1.5e-7 while that is a float.
+Value tail_polynomial(Value t) {
+  return polynomial(t, {0.119629298, 0.120753968, 0.0999134093, 0.128561922, -0.0536842408, 0.20635419,
+                        -0.157203495, 0.0356748758});
+}
+
+Value tail_variable(Value x) { return 1 / fma(absolute(x), like(x, 0.3), like(x, 1)); }
+
+Value normal_tail(Value x) {
+  return exp(like(x, -0.5) * (x * x)) * tail_variable(x) * tail_polynomial(tail_variable(x));
+}
+
+Value normal_cdf(Value x) { return select(is_negative(x), normal_tail(x), 1 - normal_tail(x)); }
+
+Value log_normal_cdf(Value x) {
+  const Value t = tail_variable(x);
+  return select(is_negative(x), fma(x * -0.5, x, log(t * tail_polynomial(t))), log1p(0 - normal_tail(x)));
 }
 
 // The gamma functions move their argument up by this much, where Stirling's series is good to 4e-8.
@@ -232,6 +242,7 @@ Value lower_elementwise(Node node, const std::vector<Value>& operands) {
     case Op::LogAddExp:
       return at_least(a, b) + log1p_decay(select(compare(Code::Equal, a, b), like(a, 0), a - b));
     case Op::NormalCdf: return normal_cdf(a);
+    case Op::LogNormalCdf: return log_normal_cdf(a);
     case Op::Lgamma: return lgamma(a);
     case Op::Digamma: return digamma(a);
     case Op::LogRising: return log_rising(a, b);

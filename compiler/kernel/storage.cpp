@@ -82,6 +82,17 @@ Tiling tile_cholesky(const Graph& graph, const Target& target, Node node) {
           .work = work};
 }
 
+/// Each worker carries one vector for each group.
+Tiling tile_walk(const Graph& graph, const Target& target, Node node) {
+  const std::int64_t groups = node->to == no_axis ? 1 : graph.size(node->to);
+  const double work = graph.volume(node->axes | node[0]->axes) * price::function;
+  const std::int64_t lines = walk_lines(graph, node, target.lanes);
+  return {.tasks = task_count(target, work, ceil_div(lines, target.workers)),
+          .scratch_floats = groups * line_floats * target.workers,
+          .workers = target.workers,
+          .work = work};
+}
+
 /// Each task has one tile of the lane axis, and a run of whole vectors of the rows.
 Tiling tile_split(const Jobs& jobs, const Target& target, const Nest& nest, double work) {
   const std::int64_t tiles = ceil_div(jobs.graph.size(nest.lane), target.widest_tile);
@@ -171,6 +182,7 @@ class Allocator {
     const Node node = jobs_.list[kernel[0].jobs[0]].slot.node;
     if (kernel[0].nest.kind == Nest::Kind::Sparse)
       return tile_sparse(graph_, target_, node, jobs_.sparse.at(node));
+    if (kernel[0].nest.kind == Nest::Kind::Walk) return tile_walk(graph_, target_, node);
     return kernel[0].nest.kind == Nest::Kind::Cholesky ? tile_cholesky(graph_, target_, node)
                                                        : tile_dense(jobs_, target_, kernel);
   }
@@ -274,6 +286,13 @@ class Allocator {
 };
 
 }  // namespace
+
+std::int64_t walk_lines(const Graph& graph, Node walk, int lanes) {
+  const Axes across = walk->axes - Axes{walk->from};
+  const Axis lane = lane_axis(graph, across);
+  return static_cast<std::int64_t>(graph.volume(across - Axes{lane})) *
+         (lane == no_axis ? 1 : ceil_div(graph.size(lane), lanes));
+}
 
 int Memory::buffer(const Buffer& wanted) {
   const auto index = static_cast<std::size_t>(std::ranges::find(buffers, wanted) - buffers.begin());

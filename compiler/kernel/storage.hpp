@@ -42,6 +42,9 @@ struct Memory {
   int buffer(const Buffer& wanted);
 };
 
+/// The vectors of lines that a walk goes along, independently of each other.
+std::int64_t walk_lines(const Graph& graph, Node walk, int lanes);
+
 Memory assign_memory(const Jobs& jobs, const std::vector<Stage>& stages, const Target& target);
 
 /// For `Program::largest_index`.

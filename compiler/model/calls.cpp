@@ -216,7 +216,7 @@ Masked run_property(Context& context, const Call& call, const Statement& propert
     symbol.deferred = let.values.data();
     symbol.home = &frame.scope;
   }
-  if (x != nullptr) declare(context, frame.scope, property.parameters[0].name).value = *x;
+  if (!property.parameters.empty()) declare(context, frame.scope, property.parameters[0].name).value = *x;
   return evaluate_number(context, frame.scope, property.values[0]);
 }
 
@@ -297,16 +297,20 @@ Masked log_density(Context& context, Distribution distribution, const Masked& x)
   return result;
 }
 
-std::optional<Masked> evaluate_property(Context& context, Distribution distribution,
-                                        const std::string& name) {
+std::optional<Masked> evaluate_property(Context& context, Distribution distribution, const std::string& name,
+                                        const Masked* x) {
   const Statement* property = find_property(*distribution.call->definition, name);
-  if (property == nullptr) return std::nullopt;
-  return run_property(context, *distribution.call, *property, nullptr);
-}
-
-Support support_of(Distribution distribution) {
-  const std::optional<Name>& support = distribution.call->definition->annotation;
-  return support_named(support ? support->text : "").value_or(Support::Real);
+  if (property == nullptr || (x == nullptr && !property->parameters.empty())) return std::nullopt;
+  const int outer = context.properties++;
+  const int depth = context.depth;
+  std::optional<Masked> result;
+  try {
+    result = run_property(context, *distribution.call, *property, x);
+  } catch (const Lacking&) {
+    context.depth = depth;
+  }
+  context.properties = outer;
+  return result;
 }
 
 }  // namespace famc::language

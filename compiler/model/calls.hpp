@@ -21,8 +21,8 @@ Value evaluate_call(Context& context, Scope& scope, const Expression& call);
 Value expand_prior(Context& context, Scope& scope, const Expression& prior, const Symbol& owner);
 
 Masked log_density(Context& context, Distribution distribution, const Masked& x);
-/// The `mean`, the `variance` or the `draw`, if the distribution has it.
-std::optional<Masked> evaluate_property(Context& context, Distribution distribution, const std::string& name);
-Support support_of(Distribution distribution);
+/// Any other property, if the distribution has it and all that it needs. `x` is for one that takes a value.
+std::optional<Masked> evaluate_property(Context& context, Distribution distribution, const std::string& name,
+                                        const Masked* x = nullptr);
 
 }  // namespace famc::language

@@ -50,6 +50,14 @@ struct Call {
   Span span;
 };
 
+/// A support that ties the entries along an axis together.
+struct Shape {
+  enum class Kind : std::uint8_t { Simplex, Increasing, Correlation };
+  Kind kind = Kind::Simplex;
+  Axis axis = no_axis;
+  Axis columns = no_axis;  ///< of a correlation matrix's Cholesky factor
+};
+
 struct Scope;
 
 struct Symbol {
@@ -61,8 +69,11 @@ struct Symbol {
   const Expression* deferred = nullptr;
   Scope* home = nullptr;
   bool evaluating = false;
-  std::vector<Axis> axes;  ///< in declared order
-  int variable = -1;       ///< the index in `Model::variables`
+  std::vector<Axis> axes;      ///< in declared order
+  int variable = -1;           ///< the index in `Model::variables`
+  std::optional<Shape> shape;  ///< if that variable holds this one's free coordinates
+  bool is_latent = false;
+  Node past;  ///< a leaf that stands for a latent in its own prior, once that has read it
 };
 
 struct Scope {
@@ -81,6 +92,9 @@ struct Setting {
   Expression value;
 };
 
+/// Ends a distribution's optional property, which needs one that another distribution lacks.
+struct Lacking : std::exception {};
+
 /// Ends the present statement. The fault has been recorded already.
 struct Abandoned : std::exception {};
 
@@ -90,7 +104,10 @@ struct Context {
   std::set<std::string> observed;  ///< the inputs that may have missing entries
   std::set<std::string> unbound;
   Generative* generative = nullptr;
-  bool noisy = false;  ///< noise is a leaf, and not its centre
+  std::optional<Axes> noisy;  ///< noise is a leaf with these axes, and not its centre
+  /// What only `generative` needs waits until the model is whole, so that it changes no part of that.
+  std::vector<std::pair<Span, std::function<void()>>> later;
+  int properties = 0;  ///< the optional properties of distributions that are being evaluated
 
   Model model;
   Diagnostics diagnostics;
@@ -99,7 +116,7 @@ struct Context {
   std::deque<Call> calls;
   std::map<std::string, Symbol*> by_path;
   std::set<std::string> settable;       ///< every name that `--set` could have used
-  std::map<Node, Diagnostic> steps;     ///< comparisons on latents, each with what to say if it is optimised
+  std::map<Node, Diagnostic> steps;     ///< what a fit cannot depend on, each with what to say if it does
   std::vector<const Call*> call_stack;  ///< the calls being expanded, outermost first
   Span statement;                       ///< the statement of the user's model that is being expanded
 

@@ -7,8 +7,8 @@
 
 #include "compiler/model/expressions.hpp"
 #include "compiler/model/guide_parts.hpp"
+#include "compiler/model/observations.hpp"
 #include "compiler/model/statements.hpp"
-#include "compiler/model/variables.hpp"
 #include "compiler/syntax/parse.hpp"
 
 namespace famc {
@@ -37,7 +37,8 @@ std::vector<Setting> parse_settings(const Choices& choices, std::deque<SourceFil
 template <class Action>
 void attempt(Context& context, Span statement, Action action) {
   context.statement = statement;
-  context.depth = 0;
+  context.depth = context.properties = 0;
+  context.noisy.reset();
   try {
     action();
   } catch (const Abandoned&) {
@@ -113,7 +114,8 @@ void mark_used_inputs(Model& model) {
   const auto is_read = [&](Node leaf) {
     return leaf && std::binary_search(nodes.begin(), nodes.end(), leaf);
   };
-  for (Input& input : model.inputs) input.used = is_read(input.values) || is_read(input.seen);
+  for (Input& input : model.inputs)
+    input.used = is_read(input.values) || is_read(input.seen) || is_read(input.order);
 }
 
 Model expand_program(Context& context, const Instances& instances) {
@@ -122,6 +124,8 @@ Model expand_program(Context& context, const Instances& instances) {
   check_gradients(context);
   context.diagnostics.raise_if_any();
   context.model.axis_count = static_cast<int>(context.graph().axes.size());
+  for (const auto& [statement, action] : context.later) attempt(context, statement, action);
+  context.diagnostics.raise_if_any();
   mark_used_inputs(context.model);
   return std::move(context.model);
 }

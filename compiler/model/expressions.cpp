@@ -221,6 +221,15 @@ const Value& value_of(Context& context, Symbol& symbol, Span use) {
     if (chosen != nullptr && is_default && context.kinds_asked > kinds_asked && !symbol.path.empty())
       context.model.options[symbol.path] = chosen->call->name;
   }
+  if (symbol.evaluating && symbol.is_latent) {
+    if (!symbol.past) symbol.past = context.graph().add_tensor({symbol.path, Role::Latent, symbol.axes});
+    context.steps.emplace(
+        symbol.past,
+        diagnose(context, use, fmt::format("'{}' is defined in terms of itself", symbol.declared.text()),
+                 fmt::format("a prior may read only the entries before, as in lag(AXIS, {})",
+                             symbol.declared.text())));
+    return *(symbol.value = Masked{symbol.past, {}});
+  }
   if (symbol.evaluating)
     fail(context, use, fmt::format("'{}' is defined in terms of itself", symbol.declared.text()));
   if (!symbol.value) throw Abandoned();

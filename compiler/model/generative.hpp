@@ -21,6 +21,8 @@ struct Noise {
 struct Generative {
   std::map<Node, Noise> noises;         ///< by its leaf, which stands for one draw at each entry
   std::map<Node, Node> variable_draws;  ///< by `Variable::base`, on the variable's own scale
+  std::map<Node, Node>
+      pasts;  ///< by `Variable::base`: the leaf by which its draw reads its own earlier entries
   std::vector<Node> observation_draws;
 };
 

@@ -74,9 +74,11 @@ const char* transform_name(const Variable& variable) {
 }
 
 Node log_jacobian(const Variable& variable) {
-  if (variable.support == Support::Positive) return variable.base;
-  if (variable.support == Support::Unit) return -softplus(variable.base) - softplus(-variable.base);
-  return variable.base.graph().constant(0);
+  if (variable.support == Support::Real) return variable.base.graph().constant(0);
+  const Node open = variable.support == Support::Positive
+                        ? variable.base
+                        : -softplus(variable.base) - softplus(-variable.base);
+  return variable.gate ? variable.gate * open : open;
 }
 
 }  // namespace famc

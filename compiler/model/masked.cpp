@@ -1,6 +1,7 @@
 #include "compiler/model/masked.hpp"
 
 #include <algorithm>
+#include <numbers>
 #include <utility>
 
 namespace famc::language {
@@ -34,6 +35,11 @@ bool vanishes_with(Node root, int source) {
   }
   return vanishes(root);
 }
+
+/// Below any value of a model, with room left in float32 to subtract it.
+constexpr double lowest_value = -1e30;
+/// Stands for 0 under a log.
+constexpr double least_size = 1e-37;
 
 bool may_overflow(Node root) {
   return std::ranges::any_of(reachable({root}), [](Node node) {
@@ -83,6 +89,37 @@ Masked masked_sd(const Axes& over, const Masked& value) {
   // Later passes may expand the square, and then rounding can leave a constant's variance below zero.
   result.node = sqrt(max(result.node, 0));
   return result;
+}
+
+Masked masked_largest(const Axes& over, const Masked& value) {
+  const auto [inner, outer] = split_masks(over, value);
+  return {largest(over, fill_missing(inner, lowest_value)), outer};
+}
+
+Masked masked_log_sum_exp(const Axes& over, const Masked& value) {
+  const auto [inner, outer] = split_masks(over, value);
+  return {log_sum_exp(over, fill_missing(inner, lowest_value), value.node.graph().constant(1)), outer};
+}
+
+Masked masked_cumsum(const Route& route, const Masked& value) {
+  const auto [inner, outer] = split_masks({route.axis}, value);
+  return {cumsum(fill_missing(inner, 0), route), outer};
+}
+
+Masked masked_cumprod(const Route& route, const Masked& value) {
+  const auto [inner, outer] = split_masks({route.axis}, value);
+  const Node x = fill_missing(inner, 1);
+  if (x->sign == Sign::Positive) return {exp(cumsum(log(x), route)), outer};
+  const Node negatives = cumsum(less(x, x.graph().constant(0)), route);
+  // The cosine of a multiple of pi is only near 1 or -1.
+  const Node is_odd = less(apply(Op::Cos, {std::numbers::pi * negatives}), x.graph().constant(0));
+  return {(1 - 2 * is_odd) * exp(cumsum(log(max(abs(x), least_size)), route)), outer};
+}
+
+Masked masked_lag(const Route& route, const Masked& value) {
+  auto [inner, outer] = split_masks({route.axis}, value);
+  if (!inner.masks.empty()) outer.insert(1 - lag(1 - presence(inner), route));
+  return {lag(fill_missing(inner, 0), route), outer};
 }
 
 }  // namespace famc::language

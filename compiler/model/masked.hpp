@@ -26,4 +26,12 @@ Masked masked_mean(const Axes& over, const Masked& value);
 /// Divides by the number of entries present.
 Masked masked_sd(const Axes& over, const Masked& value);
 
+Masked masked_largest(const Axes& over, const Masked& value);
+Masked masked_log_sum_exp(const Axes& over, const Masked& value);
+
+Masked masked_cumsum(const Route& route, const Masked& value);
+Masked masked_cumprod(const Route& route, const Masked& value);
+/// It is missing after a missing entry.
+Masked masked_lag(const Route& route, const Masked& value);
+
 }  // namespace famc::language

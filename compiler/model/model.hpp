@@ -30,7 +30,8 @@ struct Input {
   std::optional<double> fallback;  ///< `default V`
   Node values;                     ///< a leaf with the role `Data` or `Labels`
   Node seen;                       ///< a leaf with the role `Seen` if the input is observed, else null
-  bool used = false;               ///< some statement or `let` depends on it
+  Node order;         ///< a leaf with the role `Order` if something is walked in the order of these values
+  bool used = false;  ///< some statement or `let` depends on it
   /// What each entry must be, where a likelihood reads the input directly.
   Support support = Support::Real;
 };
@@ -47,9 +48,9 @@ struct Variable {
   bool is_independent = false;  ///< the model asks that its guide is not joint
   Node base;                    ///< the leaf, with the role `Latent`, on the unconstrained scale
   Node gate;                    ///< the leaf, with the role `Gate`, of a `SpikeSlab`
-  Node value;                   ///< base, exp(base), sigmoid(base) or gate * base
+  Node value;                   ///< base, exp(base) or sigmoid(base), times any gate
   /// The log prior density at `value`, entry by entry, with no Jacobian. Null for a `param`. For a
-  /// `SpikeSlab`: gate * (log prob + log Normal(base | 0, scale)) + (1 - gate) * log(1 - prob).
+  /// `SpikeSlab`: gate * (log prob + log slab) + (1 - gate) * log(1 - prob).
   Node log_prior;
   Node init;  ///< from `init x = e` or `param x = V`, on the variable's own scale; else null
   /// A typical value under the prior, on the variable's own scale, or null: its `draw` at the median of
@@ -66,9 +67,13 @@ struct Observation {
   Node value;        ///< what is observed; at missing entries, some value inside the support
   Node seen;         ///< 1 where it is present
   Node log_density;  ///< entry by entry, at `value`, not yet masked
-  Node weight;       ///< null when there is none
-  Node mean;         ///< of the distribution; null when it declares none
-  Node variance;     ///< likewise, and unless the model was elaborated with its `Generative`
+  /// Its distribution is over an axis, along which each entry of `log_density` is an equal share of the
+  /// whole.
+  bool is_joint = false;
+  Node log_conditional;  ///< then that of an entry given the others; null when it declares none
+  Node weight;           ///< null when there is none
+  Node mean;             ///< of the distribution; null when it declares none
+  Node variance;         ///< likewise, and unless the model was elaborated with its `Generative`
   std::string place;
 };
 

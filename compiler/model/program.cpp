@@ -77,18 +77,37 @@ void check_distribution(const Statement& distribution, Diagnostics& diagnostics)
       "a distribution holds let, log_density(x) = ..., mean = ..., variance = ... and draw = ...";
   check_placement(distribution.body, {"inside a distribution", {Kind::Let, Kind::Property}, hint},
                   diagnostics);
-  if (const auto& support = distribution.annotation; support && !support_named(support->text)) {
-    diagnostics.add({support->span,
-                     fmt::format("'{}' is not a support", support->text),
-                     {"write real, positive, unit, count, binary or mixed"}});
+  const auto is_parameter = [&](const std::string& name) {
+    return std::ranges::any_of(distribution.parameters,
+                               [&](const Parameter& one) { return one.name.text == name; });
+  };
+  if (const auto& support = distribution.annotation;
+      support && !support_named(support->text) && !is_parameter(support->text)) {
+    const auto axes = std::ranges::count_if(distribution.parameters, [](const Parameter& one) {
+      return one.annotation && one.annotation->text == "axis";
+    });
+    if (std::ranges::count(shape_names, support->text) == 0) {
+      diagnostics.add(
+          {support->span,
+           fmt::format("'{}' is not a support", support->text),
+           {"write real, positive, unit, count, binary, mixed, simplex, increasing or correlation"}});
+    } else if (axes < (support->text == "correlation" ? 2 : 1)) {
+      diagnostics.add(
+          {support->span,
+           "this support lacks an axis",
+           {"start the arguments with 'over: axis', or for a correlation 'rows: axis, columns: axis'"}});
+    }
   }
+  // Each with the fewest and the most values that it takes.
+  static const std::map<std::string, std::pair<std::size_t, std::size_t>> forms = {
+      {"log_density", {1, 1}}, {"log_cdf", {1, 1}},  {"log_survival", {1, 1}}, {"log_conditional", {1, 1}},
+      {"mean", {0, 1}},        {"variance", {0, 1}}, {"draw", {0, 0}}};
   for (const Statement& property : distribution.body) {
     if (property.kind != Kind::Property) continue;
     const Name& name = property.name;
-    const bool legal = name.text == "log_density"
-                           ? property.parameters.size() == 1
-                           : (name.text == "mean" || name.text == "variance" || name.text == "draw") &&
-                                 property.parameters.empty();
+    const auto form = forms.find(name.text);
+    const std::size_t count = property.parameters.size();
+    const bool legal = form != forms.end() && count >= form->second.first && count <= form->second.second;
     if (!legal) {
       diagnostics.add({name.span, fmt::format("a distribution has no '{}' of this form", name.text), {hint}});
     } else if (find_property(distribution, name.text) != &property) {

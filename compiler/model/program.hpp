@@ -2,6 +2,7 @@
 
 // A model's files, parsed, with every def and distribution indexed by name.
 
+#include <array>
 #include <deque>
 #include <map>
 #include <optional>
@@ -32,6 +33,9 @@ Program parse_program(const Sources& sources);
 
 /// The key of the file that `statement` imports.
 std::string import_path(const Statement& statement);
+
+/// The supports over an axis, in the order of `Shape::Kind`.
+inline constexpr std::array<std::string_view, 3> shape_names = {"simplex", "increasing", "correlation"};
 
 std::optional<Support> support_named(std::string_view name);
 std::string_view name_of(Support support);

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "compiler/model/expressions.hpp"
+#include "compiler/model/observations.hpp"
 #include "compiler/model/variables.hpp"
 #include "compiler/syntax/limits.hpp"
 
@@ -143,7 +144,7 @@ void execute_let(Context& context, Scope& scope, const Statement& statement) {
   }
   const Masked number = as_number(context, *value, expression.span);
   symbol.axes = statement.axes.empty() ? number.node->axes.list() : declared_axes(context, scope, statement);
-  check_axes(context, number.node, expression.span, "the value", symbol);
+  check_axes(context, number.node->axes, expression.span, "the value", symbol);
   // Data under another name keep the order in which they were declared.
   if (statement.axes.empty() && number.node->op == Op::Leaf) symbol.axes = tensor_of(number.node).axes;
   publish(context, symbol, number);
@@ -223,8 +224,9 @@ std::vector<Axis> declared_axes(Context& context, Scope& scope, const Statement&
   return axes;
 }
 
-void check_axes(Context& context, Node node, Span span, const std::string& what, const Symbol& owner) {
-  const Axes extra = node->axes - Axes(owner.axes);
+void check_axes(Context& context, const Axes& axes, Span span, const std::string& what, const Symbol& owner,
+                const std::string& other_way) {
+  const Axes extra = axes - Axes(owner.axes);
   if (extra.empty()) return;
   const Graph& graph = context.graph();
   const std::string& axis = graph.axes[*extra.begin()].name;
@@ -232,7 +234,8 @@ void check_axes(Context& context, Node node, Span span, const std::string& what,
        fmt::format("{} varies along '{}', but '{}' has {}", what, axis,
                    owner.path.empty() ? owner.declared.text() : owner.path,
                    owner.axes.empty() ? "no axes" : "only " + bracketed(graph, owner.axes)),
-       fmt::format("to add up over it, write sum({}, ...)", axis.substr(axis.rfind('.') + 1)));
+       fmt::format("to add up over it, write sum({}, ...){}", axis.substr(axis.rfind('.') + 1),
+                   other_way.empty() ? "" : "; " + other_way));
 }
 
 void publish(Context& context, Symbol& symbol, const Masked& value) {

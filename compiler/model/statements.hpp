@@ -14,7 +14,8 @@ void execute(Context& context, Scope& scope, const Statement& statement);
 std::vector<Axis> declared_axes(Context& context, Scope& scope, const Statement& statement);
 
 /// Fails if `node`, which is called `what`, varies along an axis that `owner` lacks.
-void check_axes(Context& context, Node node, Span span, const std::string& what, const Symbol& owner);
+void check_axes(Context& context, const Axes& axes, Span span, const std::string& what, const Symbol& owner,
+                const std::string& other_way = "");
 
 /// Gives the symbol its value and makes it exportable, as NaN where data in it are missing.
 void publish(Context& context, Symbol& symbol, const Masked& value);

@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <utility>
 
 #include "compiler/model/calls.hpp"
+#include "compiler/model/distributions.hpp"
 #include "compiler/model/expressions.hpp"
 #include "compiler/model/guide_parts.hpp"
+#include "compiler/model/shapes.hpp"
 #include "compiler/model/statements.hpp"
 
 namespace famc::language {
@@ -23,11 +24,6 @@ bool is_continuous(Support support) {
 bool may_lie_inside(Support support, Node node) {
   if (node->op != Op::Constant) return true;
   return allows(support, node->value) && !(support == Support::Unit && (node->is(0) || node->is(1)));
-}
-
-bool is_spike_slab(Distribution distribution) {
-  const Name& name = distribution.call->definition->name;
-  return name.span.file->library && name.text == "SpikeSlab";
 }
 
 Node add_leaf_of(Graph& graph, const Variable& variable, Role role) {
@@ -50,69 +46,105 @@ Variable make_variable(Context& context, const Symbol& symbol, Support support) 
   return variable;
 }
 
-void add_variable(Context& context, Symbol& symbol, Variable variable) {
-  publish(context, symbol, {variable.value, {}});
+void add_variable(Context& context, Symbol& symbol, Variable variable, Node value) {
+  publish(context, symbol, {value, {}});
   symbol.variable = static_cast<int>(context.model.variables.size());
   context.model.variables.push_back(std::move(variable));
 }
 
-Variable make_spike_slab(Context& context, const Symbol& symbol, const Call& call) {
-  Node prob = std::get<Masked>(call.arguments.at("prob").value).node;
-  const Node scale = std::get<Masked>(call.arguments.at("scale").value).node;
-  Variable variable = make_variable(context, symbol, Support::Real);
+/// The slab of a spike, if this is the library's distribution of one.
+std::optional<Distribution> slab_of(Context& context, Distribution distribution) {
+  const Call& call = *distribution.call;
+  if (!call.definition->name.span.file->library) return std::nullopt;
+  if (call.definition->name.text == "SpikeAnd") {
+    const Argument& slab = call.arguments.at("slab");
+    if (const auto* found = std::get_if<Distribution>(&slab.value)) return *found;
+    fail(context, slab.span, fmt::format("expected a distribution, but this is {}", describe(slab.value)));
+  }
+  if (call.definition->name.text != "SpikeSlab") return std::nullopt;
+  const Argument centre{Masked{context.graph().constant(0), {}}, call.span};
+  return Distribution{
+      &context.calls.emplace_back(Call{"Normal",
+                                       context.program->library.at("Normal"),
+                                       {{"loc", centre}, {"scale", call.arguments.at("scale")}},
+                                       call.span})};
+}
+
+void add_gate(Context& context, const Call& spike, Variable& variable) {
+  const Argument& argument = spike.arguments.at("prob");
+  Node prob = as_number(context, argument.value, argument.span).node;
   variable.guide = Guide::SpikeSlab;
   variable.gate = add_leaf_of(context.graph(), variable, Role::Gate);
-  variable.value = variable.gate * variable.base;
+  variable.value = variable.gate * variable.value;
   // A 0/1 network is a natural probability, and the guide's gate cannot reach either end.
   constexpr double lowest = 1e-30;
   constexpr double highest = 1 - 1e-7;
   if (prob->is_fixed()) prob = min(max(prob, lowest), highest);
-  const Node slab = -0.5 * pow(variable.base / scale, 2) - log(scale) - 0.5 * std::log(2 * std::numbers::pi);
-  variable.log_prior =
-      variable.gate * (log(prob) + slab) + (1 - variable.gate) * famc::apply(Op::Log1p, {-prob});
+  variable.log_prior = variable.gate * (log(prob) + variable.log_prior) +
+                       (1 - variable.gate) * famc::apply(Op::Log1p, {-prob});
   variable.typical = prob;
-  return variable;
 }
 
-void check_arguments(Context& context, Distribution distribution, const Symbol& owner) {
-  const Statement* mean = find_property(*distribution.call->definition, "mean");
-  for (const Parameter& parameter : distribution.call->definition->parameters) {
-    const std::string& name = parameter.name.text;
-    const Argument& argument = distribution.call->arguments.at(name);
-    if (const auto* number = std::get_if<Masked>(&argument.value)) {
-      const bool is_mean = mean != nullptr && mean->values[0].span.text() == name;
-      check_axes(context, number->node, argument.span, "the " + (is_mean ? "mean" : name), owner);
+/// Puts the latent's value where its prior reads its past. Any other use of it is left, and so reported.
+void close_past(Context& context, const Symbol& symbol, Node value, Variable& variable) {
+  const std::map<Node, Node> own{{symbol.past, value}};
+  variable.log_prior = rewrite(variable.log_prior,
+                               [&](Node node) { return node->op == Op::Lag ? substitute(node, own) : node; });
+  if (variable.typical)
+    variable.typical = substitute(
+        variable.typical, {{symbol.past, substitute(value, {{variable.base, context.graph().constant(0)}})}});
+  for (Quantity& quantity : context.model.quantities) quantity.value = substitute(quantity.value, own);
+  if (context.generative != nullptr) context.generative->pasts[variable.base] = symbol.past;
+}
+
+void add_latent(Context& context, Symbol& symbol, Distribution distribution, Span span) {
+  check_arguments(context, distribution, symbol);
+  const std::optional<Distribution> slab = slab_of(context, distribution);
+  const Distribution smooth = slab.value_or(distribution);
+  const Support support = support_of(smooth);
+  if (!is_continuous(support)) {
+    fail(context, span,
+         fmt::format("a latent must be continuous, but the support of '{}' is '{}'", smooth.call->name,
+                     name_of(support)),
+         "for a latent that is on or off, use SpikeSlab or RelaxedBernoulli");
+  }
+  symbol.shape = shape_of(context, smooth, symbol);
+  if (slab && !joint_axes(smooth, symbol).empty())
+    fail(context, span, "a spike is for each entry alone, so its slab cannot be a distribution over an axis");
+  if (symbol.past && (slab || symbol.shape))
+    fail(context, span, "a prior of this kind cannot read its own past");
+
+  Variable variable = make_variable(context, symbol, symbol.shape ? Support::Real : support);
+  const Shaped shaped =
+      symbol.shape ? from_coordinates(*symbol.shape, variable.base) : Shaped{variable.value, {}};
+  variable.log_prior = entry_density(context, smooth, {shaped.value, {}}, symbol, span).node;
+  if (symbol.shape) {
+    variable.log_prior = variable.log_prior + shaped.log_jacobian;
+    variable.name = context.graph().tensors[variable.base->tensor].name += free_suffix;
+    context.model.quantities.push_back({variable.name, variable.axes, variable.base});
+  } else if (slab) {
+    add_gate(context, *distribution.call, variable);
+  } else {
+    for (const char* property : {"mean", "draw"}) {
+      const Node typical = checked_property(context, distribution, property, symbol);
+      if (typical && may_lie_inside(support, typical)) variable.typical = typical;
     }
   }
-}
-
-/// Null if the distribution lacks the property.
-Node checked_property(Context& context, Distribution distribution, const std::string& name,
-                      const Symbol& owner) {
-  const std::optional<Masked> value = evaluate_property(context, distribution, name);
-  if (!value) return {};
-  check_axes(context, value->node, distribution.call->span, "the " + name, owner);
-  return value->node;
-}
-
-Node noisy_draw(Context& context, Distribution distribution, const Symbol& owner) {
-  context.noisy = true;
-  const Node draw = checked_property(context, distribution, "draw", owner);
-  context.noisy = false;
-  return draw;
-}
-
-[[noreturn]] void refuse_after_tilde(Context& context, const Value& value, const Statement& statement) {
-  fail(context, statement.values[0].span,
-       fmt::format("expected a distribution, but this is {}", describe(value)),
-       statement.kind == Statement::Kind::Latent && std::holds_alternative<Masked>(value)
-           ? fmt::format("to name a value, write let {} = ...", statement.name.text)
-           : "write one such as Normal(signal, noise)");
+  if (context.generative != nullptr) {
+    context.later.emplace_back(context.statement, [&context, &symbol, distribution, base = variable.base] {
+      const Node draw = noisy_draw(context, distribution, symbol);
+      context.generative->variable_draws[base] =
+          draw && symbol.shape ? to_coordinates(*symbol.shape, draw) : draw;
+    });
+  }
+  if (symbol.past) close_past(context, symbol, variable.value, variable);
+  const Node value = symbol.shape ? shaped.value : variable.value;
+  add_variable(context, symbol, std::move(variable), value);
 }
 
 void set_start(Context& context, Scope& scope, const Expression& expression, const Symbol& symbol) {
   const Node start = evaluate_number(context, scope, expression).node;
-  check_axes(context, start, expression.span, "the start", symbol);
+  check_axes(context, start->axes, expression.span, "the start", symbol);
   if (!start->is_fixed())
     fail(context, expression.span, "a start may depend on data and options, but not on a latent or param");
   Variable& variable = context.model.variables[static_cast<std::size_t>(symbol.variable)];
@@ -121,7 +153,7 @@ void set_start(Context& context, Scope& scope, const Expression& expression, con
          fmt::format("'{}' cannot start at {}, as its support is '{}'", symbol.path, start->value,
                      name_of(variable.support)));
   }
-  variable.init = start;
+  variable.init = symbol.shape ? to_coordinates(*symbol.shape, start) : start;
 }
 
 const Symbol& resolve_variable(Context& context, Scope& scope, const Name& name) {
@@ -139,17 +171,6 @@ const Symbol& resolve_variable(Context& context, Scope& scope, const Name& name)
                          inner->name.substr(symbol.path.size())));
 }
 
-Node read_weight(Context& context, Scope& scope, const Expression& expression, const Symbol& observed) {
-  const Node weight = fill_missing(evaluate_number(context, scope, expression), 0);
-  check_axes(context, weight, expression.span, "the weight", observed);
-  if (!weight->is_fixed())
-    fail(context, expression.span, "a weight may depend on data and options, but not on a latent or param");
-  if (weight->op == Op::Constant && !(std::isfinite(weight->value) && weight->value >= 0)) {
-    fail(context, expression.span, fmt::format("a weight must be 0 or more, but it is {}", weight->value));
-  }
-  return weight;
-}
-
 }  // namespace
 
 void execute_latent(Context& context, Scope& scope, const Statement& statement) {
@@ -157,53 +178,30 @@ void execute_latent(Context& context, Scope& scope, const Statement& statement) 
   symbol.axes = declared_axes(context, scope, statement);
   const Span span = statement.values[0].span;
   const std::size_t variables_before = context.model.variables.size();
-  symbol.evaluating = true;
+  const auto end_prior = [&] {
+    symbol.evaluating = false;
+    symbol.value.reset();
+  };
+  symbol.is_latent = symbol.evaluating = true;
   Value prior;
   try {
     prior = expand_prior(context, scope, statement.values[0], symbol);
   } catch (const Abandoned&) {
-    symbol.evaluating = false;
+    end_prior();
     throw;
   }
-  symbol.evaluating = false;
+  end_prior();
   const auto* value = std::get_if<Masked>(&prior);
   // A def may switch a term off by returning 0. There is then nothing to export.
   if (value != nullptr && value->node->is(0) && statement.values[0].kind == Expression::Kind::Call) {
     symbol.value = *value;
-    return;
-  }
-  if (value != nullptr && context.model.variables.size() > variables_before) {
-    check_axes(context, value->node, span, "the prior's value", symbol);
+  } else if (value != nullptr && context.model.variables.size() > variables_before) {
+    if (symbol.past) fail(context, span, "a prior that returns a value cannot read that value");
+    check_axes(context, value->node->axes, span, "the prior's value", symbol);
     publish(context, symbol, *value);
-    return;
+  } else {
+    add_latent(context, symbol, distribution_after_tilde(context, prior, statement), span);
   }
-  if (!std::holds_alternative<Distribution>(prior)) refuse_after_tilde(context, prior, statement);
-  const auto distribution = std::get<Distribution>(prior);
-  check_arguments(context, distribution, symbol);
-  const auto add = [&](Variable variable) {
-    if (context.generative != nullptr)
-      context.generative->variable_draws[variable.base] = noisy_draw(context, distribution, symbol);
-    add_variable(context, symbol, std::move(variable));
-  };
-  if (is_spike_slab(distribution)) {
-    add(make_spike_slab(context, symbol, *distribution.call));
-    return;
-  }
-  const Support support = support_of(distribution);
-  if (!is_continuous(support)) {
-    fail(context, span,
-         fmt::format("a latent must be continuous, but the support of '{}' is '{}'", distribution.call->name,
-                     name_of(support)),
-         "for a latent that is on or off, use SpikeSlab or RelaxedBernoulli");
-  }
-  Variable variable = make_variable(context, symbol, support);
-  variable.log_prior = log_density(context, distribution, {variable.value, {}}).node;
-  check_axes(context, variable.log_prior, span, "the density", symbol);
-  for (const char* property : {"mean", "draw"}) {
-    const Node typical = checked_property(context, distribution, property, symbol);
-    if (typical && may_lie_inside(support, typical)) variable.typical = typical;
-  }
-  add(std::move(variable));
 }
 
 void execute_param(Context& context, Scope& scope, const Statement& statement) {
@@ -220,7 +218,7 @@ void execute_param(Context& context, Scope& scope, const Statement& statement) {
   }
   Variable variable = make_variable(context, symbol, support);
   variable.guide = Guide::Point;
-  add_variable(context, symbol, std::move(variable));
+  add_variable(context, symbol, variable, variable.value);
   if (!statement.values.empty()) set_start(context, scope, statement.values[0], symbol);
 }
 
@@ -278,62 +276,6 @@ void execute_guide(Context& context, Scope& scope, const Statement& statement) {
 
 void execute_init(Context& context, Scope& scope, const Statement& statement) {
   set_start(context, scope, statement.values[0], resolve_variable(context, scope, statement.name));
-}
-
-void execute_observe(Context& context, Scope& scope, const Statement& statement) {
-  const Name& name = statement.name;
-  Symbol& symbol = resolve(context, scope, name);
-  Masked data = as_number(context, value_of(context, symbol, name.span), name.span);
-  if (!data.node->is_fixed() || !data.node->has(Role::Data) || symbol.home != nullptr) {
-    fail(context, name.span, fmt::format("'{}' cannot be observed", name.text),
-         "only numeric data can be, or a 'let' of data alone");
-  }
-  for (const Observation& earlier : context.model.observations) {
-    if (earlier.name != symbol.path) continue;
-    fail(context, name.span, fmt::format("'{}' is already observed at {}", name.text, earlier.place));
-  }
-  const Value likelihood = expand_prior(context, scope, statement.values[0], symbol);
-  if (!std::holds_alternative<Distribution>(likelihood)) refuse_after_tilde(context, likelihood, statement);
-  const auto distribution = std::get<Distribution>(likelihood);
-  check_arguments(context, distribution, symbol);
-
-  Observation observation;
-  observation.name = symbol.path;
-  observation.axes = symbol.axes;
-  observation.support = support_of(distribution);
-  observation.place = place_of(context.statement);
-  for (Input& input : context.model.inputs) {
-    if (input.values == data.node && observation.support != Support::Real)
-      input.support = observation.support;
-  }
-  double filler = observation.support == Support::Positive ? 1 : 0;
-  if (observation.support == Support::Unit) filler = 0.5;
-  observation.value = data.node = fill_missing(data, filler);
-  // The density's masks include those of any other observed data that it reads.
-  const Masked density = log_density(context, distribution, data);
-  check_axes(context, density.node, statement.values[0].span, "the density", symbol);
-  observation.log_density = density.node;
-  observation.seen = presence(density);
-  observation.mean = checked_property(context, distribution, "mean", symbol);
-  if (statement.values.size() > 1)
-    observation.weight = read_weight(context, scope, statement.values[1], symbol);
-  if (context.generative != nullptr) {
-    context.generative->observation_draws.push_back(noisy_draw(context, distribution, symbol));
-    observation.variance = checked_property(context, distribution, "variance", symbol);
-  }
-  context.model.observations.push_back(std::move(observation));
-}
-
-std::set<std::string> observed_inputs(const Model& model, const Observation& observation) {
-  const std::vector<Node> nodes = reachable({observation.value});
-  std::map<int, std::set<std::string>> by_rank;
-  for (const Input& input : model.inputs) {
-    if (input.label_axis != no_axis || !std::binary_search(nodes.begin(), nodes.end(), input.values))
-      continue;
-    const bool covers = input.values->axes.covers(observation.value->axes);
-    by_rank[(covers ? 0 : 2) + (input.fallback ? 1 : 0)].insert(input.name);
-  }
-  return by_rank.empty() ? std::set<std::string>() : by_rank.begin()->second;
 }
 
 }  // namespace famc::language

@@ -1,9 +1,6 @@
 #pragma once
 
-// The statements about random variables.
-
-#include <set>
-#include <string>
+// The statements about latents and params.
 
 #include "compiler/model/context.hpp"
 
@@ -13,10 +10,5 @@ void execute_latent(Context& context, Scope& scope, const Statement& statement);
 void execute_param(Context& context, Scope& scope, const Statement& statement);
 void execute_guide(Context& context, Scope& scope, const Statement& statement);
 void execute_init(Context& context, Scope& scope, const Statement& statement);
-void execute_observe(Context& context, Scope& scope, const Statement& statement);
-
-/// The names of the inputs that an observation is of, leaving out those that only adjust it, as a size
-/// factor does in `let rate = counts / size`.
-std::set<std::string> observed_inputs(const Model& model, const Observation& observation);
 
 }  // namespace famc::language

@@ -44,12 +44,42 @@ std::set<Node> non_gaussian_leaves(Node node) {
       case Op::Add:
       case Op::Sum:
       case Op::Lookup:
+      case Op::Cumsum:
+      case Op::Lag:
       case Op::Rename: linear = true; break;
       default: break;
     }
     if (!linear) leaves.merge(random_leaves(below));
   }
   return leaves;
+}
+
+std::vector<Node> addends(Node root) {
+  std::vector<Node> found;
+  std::set<Node> pending{root};
+  while (!pending.empty()) {
+    const Node node = pending.extract(std::prev(pending.end())).value();
+    const bool is_linear = node->op == Op::Add || node->op == Op::Sum ||
+                           (node->op == Op::Mul && !(node[0]->is_random() && node[1]->is_random()));
+    if (is_linear) {
+      pending.insert(node->operands.begin(), node->operands.end());
+    } else {
+      found.push_back(node);
+    }
+  }
+  return found;
+}
+
+bool lag_is_independent(const std::vector<Node>& roots, Node lagged) {
+  const Node leaf = lagged[0];
+  const Graph& graph = leaf.graph();
+  if (leaf->op != Op::Leaf || !leaf->has(Role::Latent) || !leaf->axes.has(lagged->from)) return false;
+  return std::ranges::all_of(reachable(roots), [&](Node node) {
+    if (node == lagged || node == leaf || is_elementwise(node->op) || !random_leaves(node).contains(leaf))
+      return true;
+    const Axes mixed = node->op == Op::Sum ? summed_axes(node) : Axes{node->from};
+    return node->op != Op::Damp && !graph.originals(mixed).contains(graph.original(lagged->from));
+  });
 }
 
 std::set<Node> leaves_shared_along(Node node, Axis axis) {
@@ -62,6 +92,7 @@ std::set<Node> leaves_shared_along(Node node, Axis axis) {
     Axes names = free & next->axes;
     if (next->op == Op::Leaf) common[next] = common.try_emplace(next, names).first->second & names;
     if (next->op == Op::InverseCholesky) names = names - Axes{next->from, next->to};
+    if (is_running(next->op)) names = names - Axes{next->from};
     if (next->op == Op::Rename && names.has(next->to)) names = names | Axes{next->from};
     for (const Node operand : next->operands) pending.emplace(operand, names & operand->axes);
   }

@@ -20,4 +20,11 @@ std::set<Node> non_gaussian_leaves(Node node);
 /// The random leaves of which one entry may occur at two different positions along `axis`.
 std::set<Node> leaves_shared_along(Node node, Axis axis);
 
+/// The outermost nodes that `root` is a weighted sum of.
+std::vector<Node> addends(Node root);
+
+/// Whether `lagged` is the `Lag` of a latent whose entries along that axis meet in no other way under
+/// `roots`.
+bool lag_is_independent(const std::vector<Node>& roots, Node lagged);
+
 }  // namespace famc

@@ -48,6 +48,8 @@ class Integrator {
       case Op::Leaf: return leaves_.at(node).mean;
       case Op::Add: return mean(node[0]) + mean(node[1]);
       case Op::Sum: return sum(summed_axes(node), mean(node[0]));
+      case Op::Cumsum:
+      case Op::Lag: return rebuild(node, {mean(node[0]), node[1], node[2]});
       case Op::Mul:
       case Op::Pow:
       case Op::Exp: return mean_of_product(product_form(node));
@@ -76,6 +78,8 @@ class Integrator {
       case Op::Leaf: return leaves_.at(node).variance;
       case Op::Add: return variance_of_terms(linear_form(node));
       case Op::Sum: return variance_of_sum(node);
+      case Op::Cumsum: require_independence(node); [[fallthrough]];
+      case Op::Lag: return rebuild(node, {variance(node[0]), node[1], node[2]});
       case Op::Mul:
       case Op::Pow:
       case Op::Exp: return variance_of_product(product_form(node));
@@ -258,6 +262,16 @@ class Integrator {
     return mean_of_product(ProductForm(group).times(group)) - pow(mean_of_product(group), 2);
   }
 
+  /// Of the entries that a running sum adds up.
+  void require_independence(Node node) const {
+    std::set<Node> tied = leaves_shared_along(node[0], node->from);
+    for (const Node leaf : random_leaves(node[0])) {
+      const Axis joint = leaves_.at(leaf).joint;
+      if (joint != no_axis && graph_.original(joint) == graph_.original(node->from)) tied.insert(leaf);
+    }
+    if (!tied.empty()) throw Obstacle{std::move(tied), node};
+  }
+
   /// Variances add along an axis only if no entry of a latent occurs at two positions on it.
   Node variance_of_sum(Node node) {
     const Axes over = summed_axes(node);
@@ -304,10 +318,29 @@ class Integrator {
 
 std::variant<Node, Obstacle> expectation(Node value, Moment moment, const LeafMoments& leaves,
                                          const Quadrature& quadrature) {
-  Integrator integrator(value.graph(), leaves, quadrature);
+  // An entry of a latent is independent of the one before it, so that one can stand as a latent of its own.
+  Graph& graph = value.graph();
+  LeafMoments moments = leaves;
+  std::map<Node, Node> stand_ins;
+  for (const Node node : reachable({value})) {
+    if (node->op != Op::Lag ||
+        !lag_is_independent(moment == Moment::Mean ? addends(value) : std::vector{value}, node) ||
+        leaves.at(node[0]).joint != no_axis)
+      continue;
+    const Moments& x = leaves.at(node[0]);
+    stand_ins[node] =
+        graph.add_tensor({"lag(" + tensor_of(node[0]).name + ")", Role::Latent, node->axes.list()});
+    moments[stand_ins[node]] = {rebuild(node, {x.mean, node[1], node[2]}),
+                                rebuild(node, {x.variance, node[1], node[2]})};
+  }
+  if (!stand_ins.empty()) value = substitute(value, stand_ins);
+  Integrator integrator(graph, moments, quadrature);
   try {
     return moment == Moment::Mean ? integrator.mean(value) : integrator.variance(value);
-  } catch (const Obstacle& obstacle) {
+  } catch (Obstacle& obstacle) {
+    for (const auto& [lagged, leaf] : stand_ins) {
+      if (obstacle.leaves.erase(leaf) > 0) obstacle.leaves.insert(lagged[0]);
+    }
     return obstacle;
   }
 }

@@ -75,7 +75,7 @@ Node Guides::unmixed(std::size_t variable, Part part, Node gradient) const {
 
 std::map<Node, Node> Guides::draw_all() const {
   std::map<Node, Node> draws = points_;
-  for (const auto& [leaf, variable] : owners_) draw(variable, Draws::Exact, draws);
+  for (const auto& [leaf, variable] : owners_) draw(variable, {leaf}, Draws::Exact, draws);
   return draws;
 }
 
@@ -97,21 +97,27 @@ Node Guides::entropy(std::size_t variable) const {
   return sigmoid(logit) * (normal + softplus(-logit)) + sigmoid(-logit) * softplus(logit);
 }
 
-void Guides::draw(std::size_t variable, Draws draws, std::map<Node, Node>& replacements) const {
+void Guides::draw(std::size_t variable, const std::set<Node>& wanted, Draws draws,
+                  std::map<Node, Node>& replacements) const {
   const Node base = model_.variables[variable].base;
   const Node gate = model_.variables[variable].gate;
   const Moments& slab = moments_.at(base);
   replacements[base] =
       slab.mean + mixed(variable, Location, exp(leaves_[variable][LogScale]) * noise_.at(base));
-  if (!gate) return;
+  if (!gate || !wanted.contains(gate)) return;
   const Moments& open = moments_.at(gate);
   if (draws == Draws::Exact) {
     replacements[gate] = less(apply(Op::NormalCdf, {noise_.at(gate)}), open.mean);
-    return;
+  } else if (model_.variables[variable].support == Support::Real && wanted.contains(base)) {
+    replacements[gate] = model_.graph->constant(1);
+    replacements[base] =
+        open.mean * slab.mean +
+        sqrt(open.mean * slab.variance + open.variance * pow(slab.mean, 2)) * noise_.at(base);
+  } else {
+    // The LogNormal with the gate's mean and variance keeps the slab's sign.
+    const Node surprise = softplus(-leaves_[variable][GateLogit]);
+    replacements[gate] = exp(sqrt(surprise) * noise_.at(gate) - 1.5 * surprise);
   }
-  replacements[gate] = model_.graph->constant(1);
-  replacements[base] = open.mean * slab.mean +
-                       sqrt(open.mean * slab.variance + open.variance * pow(slab.mean, 2)) * noise_.at(base);
 }
 
 Estimate Guides::estimate(Node value, const std::vector<Moment>& moments, Draws draws,
@@ -135,7 +141,7 @@ Estimate Guides::estimate(Node value, const std::vector<Moment>& moments, Draws 
     std::map<Node, Node> replacements;
     for (const Node leaf : obstacle.leaves) {
       found.drawn.insert(owners_.at(leaf));
-      draw(owners_.at(leaf), draws, replacements);
+      draw(owners_.at(leaf), obstacle.leaves, draws, replacements);
     }
     found.causes.push_back(obstacle.cause);
     found.moments.clear();

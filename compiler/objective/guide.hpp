@@ -13,7 +13,7 @@ namespace famc {
 using GuideLeaves = ByPart<Node>;
 
 /// What a closed form cannot cover is drawn. A gate's exact draw has no gradient, so training draws the
-/// whole spike and slab from the Normal with its mean and variance.
+/// whole spike and slab from a smooth distribution with its mean and variance.
 enum class Draws : std::uint8_t { Exact, Differentiable };
 
 /// An expectation in which some variables may stand as draws.
@@ -56,7 +56,9 @@ class Guides {
                     const Quadrature& quadrature = {}) const;
 
  private:
-  void draw(std::size_t variable, Draws draws, std::map<Node, Node>& replacements) const;
+  /// A gate that is not `wanted` is left to be integrated.
+  void draw(std::size_t variable, const std::set<Node>& wanted, Draws draws,
+            std::map<Node, Node>& replacements) const;
 
   const Model& model_;
   std::vector<GuideLeaves> leaves_;

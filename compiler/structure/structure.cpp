@@ -25,7 +25,8 @@ std::optional<Candidate> split_product(const Model& model, int index, Node node)
   const Axis factor = summed_axes(node).list().front();
   const Node one = model.graph->constant(1);
   Candidate candidate{index, node, factor, {one, one}, one, {}};
-  if (observation.mean) candidate.multiplier = linear_coefficient(observation.mean, node);
+  if (observation.mean)
+    candidate.multiplier = linear_coefficient(observation.mean, node, observation.is_joint);
   for (const Node operand : multiplicands(node[0])) {
     if (candidate.multiplier && !operand->axes.has(factor)) {
       candidate.multiplier = candidate.multiplier * operand;
@@ -144,10 +145,11 @@ std::vector<Node> multiplicands(Node node) {
   return found;
 }
 
-Node linear_coefficient(Node node, Node part) {
+Node linear_coefficient(Node node, Node part, bool normalised) {
   std::map<Node, Node> known{{part, node.graph().constant(1)}};
   for (const Node next : reachable({node})) {
     if (std::ranges::none_of(next->operands, [&](Node operand) { return known.contains(operand); })) continue;
+    if (normalised && !next->axes.covers(part->axes)) continue;
     known[next] = next->op == Op::Add || next->op == Op::Mul ? combine_coefficients(next, known) : Node();
   }
   return known[node];
@@ -165,6 +167,17 @@ std::optional<Separated> separate(Node node, Axis rows, Axis columns) {
 
 std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view) {
   return view.multiplier ? separate(view.multiplier, set.scores.axis, view.loadings.axis) : std::nullopt;
+}
+
+Support underlying_support(const Observation& observation) {
+  const auto logs_the_data = [&](Node node) {
+    return node->op == Op::Log && node->is_fixed() && node->axes == observation.value->axes &&
+           std::ranges::count(reachable({node}), observation.value) > 0;
+  };
+  const bool is_positive = (observation.support == Support::Real || observation.support == Support::Mixed) &&
+                           observation.mean && observation.mean->sign == Sign::Positive &&
+                           std::ranges::any_of(reachable({observation.log_density}), logs_the_data);
+  return is_positive ? Support::Positive : observation.support;
 }
 
 bool is_labelled(const Model& model, Axis axis) {

@@ -46,8 +46,9 @@ std::vector<int> variables_in(const Model& model, Node node);
 /// The operands of a product, with nested products flattened; any other node is its own single operand.
 std::vector<Node> multiplicands(Node node);
 
-/// The c for which `node` is c * `part` plus terms without `part`; null if there is none.
-Node linear_coefficient(Node node, Node part);
+/// The c for which `node` is c * `part` plus terms without `part`; null if there is none. With `normalised`,
+/// totals of `part` may be in c.
+Node linear_coefficient(Node node, Node part, bool normalised = false);
 
 /// A product as one operand without `columns` times one without `rows`. Scalars go with the columns.
 struct Separated {
@@ -60,6 +61,9 @@ std::optional<Separated> separate(Node node, Axis rows, Axis columns);
 
 /// What multiplies the product in the view's mean; nothing if the factors act through a link.
 std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view);
+
+/// The support of the values behind the data. Censored times and readings are positive, whatever marks them.
+Support underlying_support(const Observation& observation);
 
 /// Whether a used input carries `axis` or a copy of it.
 bool is_labelled(const Model& model, Axis axis);

@@ -71,6 +71,7 @@ double random_entry(Role role, std::size_t at, int trial, std::mt19937& engine) 
   switch (role) {
     case Role::Latent: return ((2 * uniform) - 1) * (trial + 1);
     case Role::Labels: return at % miniature_size == at / miniature_size ? 1 : 0;
+    case Role::Order: return static_cast<double>(at);
     case Role::Data:
       return trial == 0 ? 0.1 + (0.8 * uniform) : std::floor(uniform * std::pow(2, trial * trial));
     default: return 1;

@@ -208,12 +208,14 @@ Ascent::Outcome Ascent::review(Measurement now) {
     for (const Node leaf : moved) before_newton_[leaf] = objective().device().download(leaf);
     const NewtonStep leap = newton(now, wants_evidence, true);
     before_newton_.clear();
-    const bool is_faster = leap.gain / leap.passes > std::max(gain, 0.0) / steps;
+    // Under draws, a leap also wins back what the jitter of the steps has lost since the last one.
+    const double progress = leap.gain + std::min(gain, 0.0);
+    const bool is_faster = progress / leap.passes > std::max(gain, 0.0) / steps;
     at.next_newton = is_faster ? at.steps : 2 * at.steps;
     at.fruitless =
         wants_evidence && leap.gain < std::max(least_gain(), leap.remaining / 2) ? at.fruitless + 1 : 0;
     has_arrived =
-        wants_evidence ? leap.excess <= 1 || at.fruitless > most_setbacks : has_arrived && leap.gain < least;
+        wants_evidence ? leap.excess <= 1 || at.fruitless > most_setbacks : has_arrived && progress < least;
     // All else has to follow a long leap.
     if (leap.gain > entries_ * collapse) at.cuts = 0;
   }

@@ -14,7 +14,7 @@
 namespace famc {
 namespace {
 
-constexpr float largest = std::numeric_limits<float>::max();
+constexpr float largest_entry = std::numeric_limits<float>::max();
 
 [[noreturn]] void refuse(const BoundInput& bound, std::span<const std::size_t> position, float value,
                          const char* need) {
@@ -46,7 +46,7 @@ void refuse_any(const BoundInput& bound, const char* need, Predicate is_wrong) {
 
 /// A quantifier's estimates of counts have fractions. So do logs, but those are all small.
 void refuse_all_but_counts(BoundInput& bound) {
-  refuse_any(bound, "counts: 0, 1, 2, ...", [](float x) { return x < 0 || x > largest; });
+  refuse_any(bound, "counts: 0, 1, 2, ...", [](float x) { return x < 0 || x > largest_entry; });
   const std::span<const float> values = stored_values(bound.array);
   bound.exceeds_logs =
       bound.exceeds_logs || std::ranges::any_of(values, [](float x) { return x > largest_log; });
@@ -83,9 +83,9 @@ void screen_entries(BoundInput& bound) {
   switch (bound.input->support) {
     case Support::Real:
     case Support::Mixed:
-      return refuse_any(bound, "finite numbers", [](float x) { return std::abs(x) > largest; });
+      return refuse_any(bound, "finite numbers", [](float x) { return std::abs(x) > largest_entry; });
     case Support::Positive:
-      return refuse_any(bound, "numbers above 0", [](float x) { return x <= 0 || x > largest; });
+      return refuse_any(bound, "numbers above 0", [](float x) { return x <= 0 || x > largest_entry; });
     case Support::Unit:
       return refuse_any(bound, "numbers above 0 and below 1", [](float x) { return x <= 0 || x >= 1; });
     case Support::Count: return refuse_all_but_counts(bound);

@@ -25,6 +25,13 @@ HostTensor list_holes(const Missing& missing, std::int64_t rows, std::int64_t co
 
 }  // namespace
 
+std::vector<float> positions_in_order(std::span<const float> values) {
+  std::vector<float> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](float at) { return values[static_cast<std::size_t>(at)]; });
+  return order;
+}
+
 BoundData::BoundData(Model& model, const Dataset& data)
     : BoundData(model, [&](std::size_t input) -> const Array& { return data.arrays[input]; }, no_axis, 0) {}
 
@@ -36,6 +43,11 @@ BoundData::BoundData(Model& model, const std::function<const Array&(std::size_t)
     const Array& array = whole(input_);
     if (array.codes.empty() && array.dense.empty() && !array.sparse && !array.streamed) continue;
     leaves[input.values] = array.codes.empty() ? values(tensor_of(input.values), array) : labels(input);
+    if (input.order) {
+      leaves[input.order] = add(tensor_of(input.order), [](const Array& part, HostData& host) {
+        return HostTensor{.dense = host.dense.emplace_back(positions_in_order(part.dense))};
+      });
+    }
     if (input.seen) leaves[input.seen] = mask(input, array.missing, leaves[input.values]);
   }
   for (const auto& [tensor, recipe] : recipes_) {

@@ -17,6 +17,9 @@ struct HostData {
   std::deque<SparseRows> sparse;
 };
 
+/// The entries of an `Order`. Equal values keep theirs.
+std::vector<float> positions_in_order(std::span<const float> values);
+
 /// Tells the compiler what the data are like: their signs and sparsity, and where they are missing.
 class BoundData : public HostData {
  public:

@@ -7,6 +7,7 @@
 #include "compiler/graph/interpreter.hpp"
 #include "compiler/structure/structure.hpp"
 #include "runtime/data/rows.hpp"
+#include "runtime/engine/device/bound_data.hpp"
 
 namespace famc {
 namespace {
@@ -68,6 +69,10 @@ TensorValues leaf_values(const Model& model, const Dataset& data, const Posterio
     const Input& input = model.inputs[index];
     if (needed.contains(input.values)) {
       values[input.values->tensor] = dense_values(*model.graph, input, data.arrays[index]);
+    }
+    if (input.order && needed.contains(input.order)) {
+      const std::vector<float> order = positions_in_order(data.arrays[index].dense);
+      values[input.order->tensor].assign(order.begin(), order.end());
     }
     if (input.seen && needed.contains(input.seen)) {
       values[input.seen->tensor] = dense_mask(*model.graph, input, data.arrays[index].missing);

@@ -17,9 +17,9 @@ constexpr std::int64_t strip_width = 256;
 void apply(const Transform& transform, std::int64_t row, std::span<float> values) {
   if (transform.kind == Transform::Kind::None) return;
   for (float& value : values) {
-    if (value <= 0) continue;
+    if (value == 0) continue;
     const bool count = transform.kind == Transform::Kind::LogCount;
-    value = std::log(count ? 1 + (value * transform.row_factors[row]) : value);
+    value = std::log(count ? 1 + (value * transform.row_factors[row]) : std::abs(value));
   }
 }
 

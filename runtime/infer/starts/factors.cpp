@@ -46,7 +46,7 @@ int groups_with_means(Model& model, const FactorView& view) {
 WeightedView weigh(Model& model, const Dataset& data, bool each_feature, const Matrix& known,
                    const std::vector<float>& units, ViewStart& start) {
   const auto transform = std::make_shared<Transform>(
-      transform_for(*start.observed, model.observations[start.view->observation].support));
+      transform_for(*start.observed, underlying_support(model.observations[start.view->observation])));
   start.transformed = transform->kind != Transform::Kind::None;
   WeightedView weighted;
   for (auto& rows : start.observed->rows_by_group(model, data, groups_with_means(model, *start.view))) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "compiler/model/shapes.hpp"
 #include "compiler/structure/structure.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/infer/starts/factors.hpp"
@@ -90,7 +91,8 @@ void add_jitter(const Model& model, const Dataset& data, const Variable& variabl
 }
 
 /// The components of a mixture are alike until their starts differ. Each real variable under a `logaddexp`
-/// with observed data in it starts, in attempts after the first, at values drawn from those data.
+/// or `logsumexp` with observed data in it starts, in attempts after the first, at values drawn from those
+/// data.
 bool scatter_components(const Model& model, const Dataset& data, std::uint64_t key, int attempt,
                         Posterior& posterior) {
   bool found = false;
@@ -106,13 +108,13 @@ bool scatter_components(const Model& model, const Dataset& data, std::uint64_t k
     };
     std::set<int> components;
     for (const Node node : reachable({observation.log_density})) {
-      if (node->op != Op::LogAddExp) continue;
+      if (node->op != Op::LogAddExp && node->op != Op::Largest) continue;
       for (const int index : variables_in(model, node)) components.insert(index);
     }
     for (const int index : components) {
       const Variable& variable = model.variables[index];
-      if (variable.support != Support::Real || variable.init ||
-          (array.streamed ? array.streamed->is_sparse : array.dense.empty()))
+      if (variable.support != Support::Real || variable.name.ends_with(language::free_suffix) ||
+          variable.init || (array.streamed ? array.streamed->is_sparse : array.dense.empty()))
         continue;
       found = true;
       for (float& location : posterior[index][Location]) {

@@ -85,7 +85,7 @@ Transform transform_like_model(const Observation& observation, const FactorView&
                                const ObservedRuns& observed) {
   // Raw counts would be all library size and abundant genes, even where their mean is linear in the factors.
   if (view.multiplier && observation.support != Support::Count) return {};
-  Transform transform = transform_for(observed, observation.support);
+  Transform transform = transform_for(observed, underlying_support(observation));
   const Node zero = view.product.graph().constant(0);
   const Node rest = view.multiplier || !observation.mean
                         ? view.multiplier

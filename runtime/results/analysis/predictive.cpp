@@ -167,7 +167,8 @@ EntryScores score_entries(Model& model, const Dataset& data, const Posterior& po
   const auto output = [&](Node value) {
     return kernel::Output{plan.per_entry(), plan.at_entries(simplify(value))};
   };
-  const Outputs entries{output(observation.seen), output(observation.value), output(observation.log_density),
+  const Outputs entries{output(observation.seen), output(observation.value),
+                        output(observation.is_joint ? observation.log_conditional : observation.log_density),
                         output(observation.mean ? observation.mean : graph.constant(0))};
   Outputs fixed;
   Outputs drawn;
@@ -232,6 +233,13 @@ Prediction predict_held_out(Model& model, const Dataset& data, const Posterior& 
     const std::vector<int> own = inputs_read_entrywise(model, observation.value, Axes(observation.axes));
     if (own.empty() || held.at(own[0]).values.empty()) continue;
     refuse_peeking(model, observation, own);
+    if (observation.is_joint && !observation.log_conditional) {
+      throw UserError(
+          fmt::format(
+              "{}: '{}' has a distribution over an axis, so a held-out entry has no density of its own",
+              observation.place, observation.name),
+          "add log_conditional(x) = ... to that distribution, for an entry given the others");
+    }
     const EntryScores scores = score_entries(model, data, posterior, observation, held, own[0]);
 
     std::vector<std::uint64_t> row_keys;

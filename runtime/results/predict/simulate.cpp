@@ -1,5 +1,5 @@
 // The parts of a draw that hold no noise, such as a product of factors, go through the compiler. The rest is
-// elementwise, and is worked out here in float64.
+// worked out in float64: here if it goes entry by entry, and otherwise by `draw_jointly`.
 
 #include "runtime/results/predict/simulate.hpp"
 
@@ -13,8 +13,11 @@
 
 #include "compiler/error.hpp"
 #include "compiler/graph/interpreter.hpp"
+#include "compiler/model/shapes.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
+#include "runtime/results/predict/noise.hpp"
 #include "runtime/system/context.hpp"
+#include "runtime/system/keys.hpp"
 
 namespace famc {
 namespace {
@@ -23,27 +26,8 @@ namespace {
 constexpr std::int64_t block_size = 8192;
 /// Draws of a gamma with a smaller shape span dozens of orders of magnitude.
 constexpr double vaguest_shape = 0.05;
-constexpr double largest_count = 1e15;
 /// Keeps the log or logit of a draw that rounded to the end of its support finite.
 constexpr double widest_base = 80;
-
-using Engine = std::mt19937_64;
-
-double draw_noise(Noise::Kind kind, double a, double b, Engine& engine) {
-  using Kind = Noise::Kind;
-  switch (kind) {
-    case Kind::Uniform: return (static_cast<double>(engine() >> 12U) + 0.5) * 0x1p-52;
-    case Kind::Normal: return std::normal_distribution()(engine);
-    case Kind::Gamma: return a > 0 && std::isfinite(a) ? std::gamma_distribution(a)(engine) : NAN;
-    case Kind::Poisson:
-      if (!(a >= 0 && a < largest_count)) return NAN;
-      return a == 0 ? 0 : static_cast<double>(std::poisson_distribution<std::int64_t>(a)(engine));
-    case Kind::Binomial:
-      if (!(a >= 0 && a < largest_count && a == std::floor(a) && b >= 0 && b <= 1)) return NAN;
-      return static_cast<double>(std::binomial_distribution(static_cast<std::int64_t>(a), b)(engine));
-  }
-  return NAN;
-}
 
 /// One node of a draw: a table of values, a noise, or an operation on earlier steps.
 struct Step {
@@ -64,21 +48,20 @@ class Sampler {
     }
   }
 
-  /// `owner` names the thing in messages. `vague` is null for an observation, whose every noise is drawn.
-  std::vector<float> draw(Node root, const std::vector<Axis>& axes, const std::string& owner, bool* vague) {
-    steps_.clear();
-    std::vector<Request> requests;
-    add_step(root, axes, requests, owner, vague);
-    const auto tables = evaluate(model_, data_, state_, requests);
-    std::vector<float> values(static_cast<std::size_t>(model_.graph->volume(Axes(axes))));
-    const std::uint64_t stream = streams_++;
-#pragma omp parallel for if (std::ssize(values) > block_size)
-    for (std::int64_t first = 0; first < std::ssize(values); first += block_size) {
-      std::seed_seq seeds{seed_, seed_ >> 32U, stream, static_cast<std::uint64_t>(first / block_size)};
-      Engine engine(seeds);
-      const std::int64_t count = std::min(block_size, std::ssize(values) - first);
-      std::ranges::copy(run_block(first, count, axes, tables, engine), values.begin() + first);
-    }
+  /// `past` is the leaf, if any, by which it reads its own earlier entries. `owner` names it in messages.
+  /// `vague` is null for an observation, whose every noise is drawn.
+  std::vector<float> draw(Node root, const std::vector<Axis>& axes, Node past, const std::string& owner,
+                          bool* vague) {
+    const auto is_joint = [&](Node node) {
+      if (node->op == Op::Leaf) return node->has(Role::Noise) && node->axes != Axes(axes);
+      return !is_elementwise(node->op) &&
+             (node->has(Role::Noise) || (node->op == Op::Lag && reads(node, past)));
+    };
+    std::vector<float> values =
+        std::ranges::any_of(nodes_of_draw(generative_, root), is_joint)
+            ? draw_jointly(generative_, root, axes, past, mix_keys(seed_, streams_++),
+                           [&](Node node) { return value_of(node, node->axes.list()); })
+            : draw_entries(root, axes, vague);
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
       throw UserError(
           fmt::format("{}: some draws are infinite or undefined\n"
@@ -99,7 +82,8 @@ class Sampler {
     for (float& value : values) {
       if (support == Support::Real) break;
       const double base = support == Support::Unit ? std::log(value / (1.0 - value)) : std::log(value);
-      value = static_cast<float>(std::clamp(base, -widest_base, widest_base));
+      const bool is_spike = value == 0 && model_.variables[index].gate;
+      value = static_cast<float>(is_spike ? -10 * widest_base : std::clamp(base, -widest_base, widest_base));
     }
     set_base(index, std::move(values));
   }
@@ -108,7 +92,7 @@ class Sampler {
 
   std::vector<float> standard_normal(const std::vector<Axis>& axes) {
     std::seed_seq seeds{seed_, seed_ >> 32U, streams_++};
-    Engine engine(seeds);
+    std::mt19937_64 engine(seeds);
     std::vector<float> values(static_cast<std::size_t>(model_.graph->volume(Axes(axes))));
     for (float& value : values) value = static_cast<float>(std::normal_distribution()(engine));
     return values;
@@ -124,8 +108,25 @@ class Sampler {
   }
 
  private:
+  std::vector<float> draw_entries(Node root, const std::vector<Axis>& axes, bool* vague) {
+    steps_.clear();
+    std::vector<Request> requests;
+    add_step(root, axes, requests, vague);
+    const auto tables = evaluate(model_, data_, state_, requests);
+    std::vector<float> values(static_cast<std::size_t>(model_.graph->volume(Axes(axes))));
+    const std::uint64_t stream = streams_++;
+#pragma omp parallel for if (std::ssize(values) > block_size)
+    for (std::int64_t first = 0; first < std::ssize(values); first += block_size) {
+      std::seed_seq seeds{seed_, seed_ >> 32U, stream, static_cast<std::uint64_t>(first / block_size)};
+      std::mt19937_64 engine(seeds);
+      const std::int64_t count = std::min(block_size, std::ssize(values) - first);
+      std::ranges::copy(run_block(first, count, axes, tables, engine), values.begin() + first);
+    }
+    return values;
+  }
+
   std::size_t add_step(Node node, const std::vector<Axis>& axes, std::vector<Request>& requests,
-                       const std::string& owner, bool* vague) {
+                       bool* vague) {
     const auto known = std::ranges::find(steps_, node, &Step::node);
     if (known != steps_.end()) return known - steps_.begin();
     Step step{.node = node};
@@ -142,13 +143,10 @@ class Sampler {
       if (vague != nullptr && step.noise->kind == Noise::Kind::Gamma && operands[0]->op == Op::Constant &&
           operands[0]->value < vaguest_shape) {
         *vague = true;
-        return add_step(operands[0], axes, requests, owner, vague);
+        return add_step(operands[0], axes, requests, vague);
       }
-    } else if (!is_elementwise(node->op)) {
-      throw UserError(owner + ": a draw is made entry by entry, so it cannot sum or look up its noise");
     }
-    for (const Node operand : operands)
-      step.operands.push_back(add_step(operand, axes, requests, owner, vague));
+    for (const Node operand : operands) step.operands.push_back(add_step(operand, axes, requests, vague));
     steps_.push_back(std::move(step));
     return steps_.size() - 1;
   }
@@ -167,7 +165,8 @@ class Sampler {
   }
 
   std::vector<double> run_block(std::int64_t first, std::int64_t count, const std::vector<Axis>& axes,
-                                const std::vector<std::vector<float>>& tables, Engine& engine) const {
+                                const std::vector<std::vector<float>>& tables,
+                                std::mt19937_64& engine) const {
     std::vector<std::vector<double>> columns;
     columns.reserve(steps_.size());
     for (const Step& step : steps_) {
@@ -220,6 +219,8 @@ bool is_latent(const Model& model, const Quantity& quantity) {
   const auto holds = [](const std::string& outer, const std::string& inner) {
     return inner.starts_with(outer + ".");
   };
+  if (std::ranges::count(model.variables, quantity.name + language::free_suffix, &Variable::name) > 0)
+    return true;
   if (std::ranges::count(model.variables, quantity.name, &Variable::name) > 0) return true;
   return std::ranges::any_of(model.variables,
                              [&](const Variable& v) { return holds(quantity.name, v.name); }) &&
@@ -250,8 +251,10 @@ std::pair<std::vector<Labelled>, std::vector<Labelled>> draw_from_prior(
       sampler.set_variable(i, sampler.value_of(model.graph->constant(value->second), variable.axes));
     } else if (variable.log_prior) {
       bool vague = false;
+      const Node past =
+          generative.pasts.contains(variable.base) ? generative.pasts.at(variable.base) : Node();
       const Node draw = require_draw(generative.variable_draws.at(variable.base), owner);
-      sampler.set_variable(i, sampler.draw(draw, variable.axes, owner, &vague));
+      sampler.set_variable(i, sampler.draw(draw, variable.axes, past, owner, &vague));
       if (vague)
         notify("note: " + variable.name + " has a prior too vague to draw from, and takes its typical value");
     } else if (variable.init) {
@@ -271,8 +274,17 @@ std::pair<std::vector<Labelled>, std::vector<Labelled>> draw_from_prior(
     const Observation& observation = model.observations[i];
     const std::string owner = fmt::format("{}: error: '{}'", observation.place, observation.name);
     const Node draw = require_draw(generative.observation_draws[i], owner);
-    observed.push_back(label(problem, observation.name, observation.axes,
-                             sampler.draw(draw, observation.axes, owner, nullptr)));
+    const auto input = std::ranges::find(model.inputs, observation.name, &Input::name);
+    const Node past = input == model.inputs.end() ? Node() : input->values;
+    std::vector<float> values = sampler.draw(draw, observation.axes, past, owner, nullptr);
+    const auto masked =
+        std::ranges::find(observed, observation.name, [](const Labelled& one) { return one.name + ".seen"; });
+    if (masked != observed.end()) {
+      for (std::size_t at = 0; at < values.size(); ++at)
+        masked->values[at] = values[at] == 0 ? NAN : masked->values[at];
+      continue;
+    }
+    observed.push_back(label(problem, observation.name, observation.axes, std::move(values)));
     if (i + 1 < model.observations.size()) sampler.reveal(observed.back());
   }
   return {std::move(observed), std::move(latents)};

@@ -148,6 +148,43 @@ target += sum(i, j, a * b)^2)")};
                   monte_carlo.sample(draw_everything(made.model, guides, term)));
 }
 
+TEST_CASE("walks and spikes have the expectations of their draws, in closed form where there is one") {
+  const std::vector<std::pair<std::string, bool>> terms = {
+      {"(a - 0.8 * b * lag(i, a))^2", true}, {"(a - lag(i, a) - lag(i, lag(i, a)))^2", false},
+      {"(cumsum(i, a) * b)^2", true},        {"cumsum(i, a + b)^2", false},
+      {"a^2 / cumprod(i, s)", true},         {"(lag(i, a) - sum(i, a))^2", false},
+      {"sum(i, lag(i, a) * a)^2", false},    {"cumsum(j, c)^2", false},
+      {"(c - lag(j, c))^2", false},          {"logsumexp(i, a * b)", false},
+      {"(1 - sum(i, a * spike))^2", true},   {"log1p(spike)", false}};
+  for (const auto& [text, is_exact] : terms) {
+    RandomModel made{.model = model_from(R"(
+axis i = 4
+axis j = 3
+latent a[i, j] ~ Normal(0, 1)
+latent b[j] ~ Normal(0, 1)
+latent c[i, j] ~ Normal(0, 1)
+latent s[i] ~ Gamma(2, 1)
+latent spike[i, j] ~ SpikeAnd(0.3, HalfCauchy(1))
+guide c = Joint(j)
+target += )" + text)};
+    const std::string shown = text;
+    INFO(shown);
+    const Guides guides(made.model);
+    randomise_guides(0, made, guides);
+    const Node term = made.model.targets[0].term;
+    const Estimate ours = guides.estimate(term, {Moment::Mean}, Draws::Exact);
+    CHECK(ours.drawn.empty() == is_exact);
+    MonteCarlo monte_carlo(*made.model.graph, made.values);
+    check_agreement(monte_carlo.sample(ours.moments[0]),
+                    monte_carlo.sample(draw_everything(made.model, guides, term)));
+    // Training draws a gate smoothly, but never in its own prior.
+    const Node prior = sum(made.model.variables.back().base->axes, made.model.variables.back().log_prior);
+    check_agreement(
+        monte_carlo.sample(guides.estimate(prior, {Moment::Mean}, Draws::Differentiable).moments[0]),
+        monte_carlo.sample(draw_everything(made.model, guides, prior)));
+  }
+}
+
 TEST_CASE("only what has no closed form is drawn") {
   using Names = std::set<std::string>;
   CHECK(drawn_in_likelihood("Normal(b + sum(k, z * w), s)") == Names{});

@@ -44,6 +44,7 @@ std::vector<Case> cases() {
   for (const Op op : {Op::Lgamma, Op::Digamma}) all.push_back({op, positives, {}, 1});
   for (const double exponent : {-2.0, -1.0, -0.5, 0.3, 0.5, 1.5, 2.0, 3.0})
     all.push_back({Op::Pow, concentrations, {}, 1e-30, exponent});
+  all.push_back({Op::LogNormalCdf, reals});
   all.push_back({Op::Logit, units});
   all.push_back({Op::LogRising, concentrations, rises, 1});
   all.push_back({Op::DigammaRising, concentrations, rises});

@@ -56,7 +56,10 @@ TEST_CASE("the table covers every distribution of the standard library") {
   const Program program = parse_program(sources_from_text("model.fam", ""));
   std::set<std::string> defined;
   for (const auto& [name, definition] : program.library) {
-    if (definition->kind == Statement::Kind::Distribution) defined.insert(name);
+    // Those over an axis are compared with SciPy in test_language.py.
+    if (definition->kind == Statement::Kind::Distribution &&
+        !definition->name.span.file->path.ends_with("joint.fam"))
+      defined.insert(name);
   }
   CHECK(covered == defined);
 }
@@ -81,7 +84,7 @@ TEST_CASE("densities' gradients match finite differences, and are finite at extr
     for (std::size_t i = x_is_discrete ? 1 : 0; i < row.point.size(); ++i) {
       CAPTURE(i);
       // Neither a number of trials nor an argument on the edge of its range can move both ways.
-      if (row.call.starts_with("Binomial") && i == 1) continue;
+      if ((row.call.starts_with("Binomial") || row.call.starts_with("BetaBinomial")) && i == 1) continue;
       if (x_is_discrete && (row.point[i] == 0 || (row.extreme && row.point[i] == 1))) continue;
       const Variable& variable = at.model.variables[i];
       const Node density = named(at.model.quantities, "density").value;

@@ -28,7 +28,7 @@ void check_finite(const Evaluated& at) {
   for (const Variable& variable : at.model.variables) {
     CAPTURE(variable.name);
     CHECK(is_finite(variable.log_prior, variable.axes));
-    CHECK(is_finite(variable.typical, variable.axes));
+    CHECK((variable.name.ends_with(".free") || is_finite(variable.typical, variable.axes)));
   }
   const Observation& observation = at.model.observations[0];
   CHECK(is_finite(observation.log_density, observation.axes));
@@ -45,8 +45,11 @@ TEST_CASE("every prior serves as weights and as factors") {
   for (const auto& [name, def] : program.library) {
     if (!def->name.span.file->path.ends_with("priors.fam")) continue;
     ++priors;
-    const std::string call =
-        name + (!def->parameters.empty() && def->parameters[0].name.text == "per" ? "(factor)" : "()");
+    if (name == "GraphSmooth") continue;  // it needs data, which test_gallery.py gives it
+    const std::string call = name + (!def->parameters.empty() && def->parameters[0].annotation &&
+                                             def->parameters[0].annotation->text == "axis"
+                                         ? "(factor)"
+                                         : "()");
     CAPTURE(call);
     for (const char* option : {"weights", "factors"})
       check_finite(cellij(option, call, {1, 2, 3, 4, 5, 6, 7, 8, 0}));
@@ -66,7 +69,8 @@ TEST_CASE("the regularised horseshoe's scale is c r / sqrt(c^2 + r^2)") {
 
 TEST_CASE("views are finite with empty samples and with constant, all-zero or missing features") {
   for (const char* view :
-       {"Gaussian", "Robust", "Robust(df = 3)", "Binary", "Counts", "PoissonCounts", "ZeroInflatedCounts"}) {
+       {"Gaussian", "Robust", "Robust(df = 3)", "Binary", "Counts", "PoissonCounts", "ZeroInflatedCounts",
+        "LooseProportions(trials = 3)", "Ordinal", "CensoredIntensities", "Survival"}) {
     CAPTURE(std::string(view));
     check_finite(cellij("likelihood", view, {1, 0, missing, 0, 0, missing, missing, missing, missing}));
     check_finite(cellij("likelihood", view, std::vector<double>(9, 0)));

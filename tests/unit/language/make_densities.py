@@ -63,6 +63,27 @@ def dropout_normal(x, loc, scale, decay):
     return normal.logpdf(x) + np.log(-np.expm1(-decay * x * x)), mean
 
 
+def spike_and_exponential(x, prob, rate):
+    return np.log1p(-prob) if x == 0 else np.log(prob) + stats.expon(0, 1 / rate).logpdf(x), prob / rate
+
+
+def censored(make, low=-np.inf, high=np.inf):
+    def reference(x, *arguments):
+        value = make(*arguments)
+        inside = value.logsf(high) if x >= high else value.logpdf(x)
+        return value.logcdf(low) if x <= low else inside, value.mean()
+
+    return reference
+
+
+def weibull(shape, scale):
+    return stats.weibull_min(shape, scale=scale)
+
+
+def signed_time(x, shape, scale):
+    return censored(weibull, high=-x if x < 0 else np.inf)(abs(x), shape, scale)
+
+
 LOCATION_SCALE = [(0.3, -1, 2), (-4, 0.5, 0.7)], [(1e6, 0, 1e-3), (5000.001, 5000, 1e-4), (1, 0, 1e12)]
 SCALE = [(0.3, 2), (4, 0.7)], [(1e-20, 1), (1e9, 1e-3)]
 TWO_POSITIVES = [(0.3, 2.5, 3), (4, 1.2, 0.7)], [(1e-20, 0.01, 0.01), (1e12, 0.001, 0.001), (1, 1e5, 1e5)]
@@ -135,6 +156,35 @@ TABLE = {
         [(0, -800, 1e3, 100), (3, 800, 2, 2)],
     ),
     "SpikeSlab(a, b)": (spike_slab, [(0, 0.3, 2), (-1, 0.8, 0.5)], [(50, 1e-12, 0.01)]),
+    "SpikeAnd(a, Exponential(b))": (spike_and_exponential, [(0, 0.3, 2), (1, 0.8, 0.5)], [(50, 1e-12, 100)]),
+    "Weibull(a, b)": (from_scipy(weibull), TWO_POSITIVES[0], [(1e-20, 0.2, 1), (30, 50, 20)]),
+    "BetaBinomial(a, b, c)": (
+        from_scipy(stats.betabinom),
+        [(0, 5, 0.2, 2), (7, 9, 3, 0.7)],
+        [(3, 1e6, 1e-3, 1e3), (40, 100, 1e6, 1e6)],
+    ),
+    "RightCensored(Weibull(a, b), x < 1)": (
+        lambda x, *arguments: censored(weibull, high=x if x >= 1 else np.inf)(x, *arguments),
+        TWO_POSITIVES[0],
+        [(1e4, 3, 1)],
+    ),
+    "SignedTime(Weibull(a, b))": (signed_time, [(0.3, 2.5, 3), (-4, 1.2, 0.7)], [(-1e4, 3, 1)]),
+    **{
+        f"Censored({call}, low = 1, high = 2)": (
+            censored(make, 1, 2),
+            [(x, 0.8, 1.5) for x in (0.5, 1.5, 3)],
+            [(0.5, *above), (3, *below)],
+        )
+        for call, make, above, below in (
+            ("Normal(a, b)", stats.norm, (500, 0.1), (-40, 1)),
+            ("Laplace(a, b)", stats.laplace, (50, 0.1), (-40, 1)),
+            ("Logistic(a, b)", stats.logistic, (500, 0.1), (-40, 1)),
+            ("LogNormal(a, b)", lambda a, b: stats.lognorm(b, scale=np.exp(a)), (30, 0.1), (-40, 1)),
+            ("Weibull(a, b)", weibull, (30, 1e3), (5, 0.01)),
+            ("Exponential(a * b)", lambda a, b: stats.expon(0, 1 / (a * b)), (1e-12, 1), (1e3, 1)),
+            ("HalfNormal(a * b)", lambda a, b: stats.halfnorm(0, a * b), (1e6, 1), (0.1, 1)),
+        )
+    },
     "DropoutNormal(a, b, c)": (dropout_normal, [(0, 1, 0.7, 0.3), (2, 1.5, 1, 0.1)], [(1e-9, 1, 1, 0.1)]),
 }
 
