@@ -38,8 +38,6 @@ dependencies:
   - xarray=2026.9.0
   # Tests and linters
   - anndata=0.13.4
-  - clang-21=21.1.8 # the built-in headers that clang-tidy needs
-  - clang-tools=21.1.8
   - doctest=2.5.2
   - h5py=3.16.0
   - ipykernel=7.4.0

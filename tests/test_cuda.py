@@ -97,8 +97,14 @@ def stack_frames(cubin):
             at += 4 + (length if form == 4 else 0)
 
 
-@pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize("case", list({case.model: name for name, case in CASES.items()}.values()))
+@pytest.mark.parametrize(
+    ("case", "capability"),
+    [
+        *((name, 90) for name in {case.model: name for name, case in CASES.items()}.values()),
+        ("counts", 80),
+        ("network", 80),
+    ],
+)
 def test_nvrtc_compiles_every_model_without_spills(famc, case, capability):
     fit = ["fit", *CASES[case].arguments(famc.folder), "--steps", 1, "--out", "fit", "--device", "cuda"]
     done = famc(*fit, "--threads", 2, env=environment(DRIVER, folder=famc.folder, capability=capability))

@@ -69,6 +69,13 @@ def test_a_page_can_be_followed(famc, page):
     assert list(famc.folder.glob("*/report.html"))
 
 
+def test_the_gallery_shows_the_text_that_is_built_in():
+    built_in = "".join(path.read_text() for path in [*ROOT.glob("stdlib/*.fam"), *ROOT.glob("models/*.fam")])
+    shown = [text for _, text in blocks(ROOT / "docs/gallery.md")]
+    assert len(shown) == 20
+    assert [line for text in shown for line in text.splitlines() if line not in built_in] == []
+
+
 def test_every_command_in_the_docs_has_its_options(famc):
     used = {}
     for page in PAGES:

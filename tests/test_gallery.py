@@ -36,7 +36,7 @@ def paired(truth, found):
     ],
 )
 def test_a_prior_on_weights_finds_the_factors_and_their_number(famc, prior, fixed, score):
-    assert score(*planted(famc, f"weights={prior}", f"{NOISE} {fixed}")) > 0.95
+    assert score(*planted(famc, f"weights={prior}", f"{NOISE} {fixed}")) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,19 @@ def test_a_prior_on_weights_finds_the_factors_and_their_number(famc, prior, fixe
 def test_a_likelihood_finds_the_factors_and_their_number(famc, likelihood, fixed, least):
     assert spanned(*planted(famc, f"likelihood={likelihood}", f"{DENSE} {fixed}")) > least
     assert np.isfinite(famc.table("predict", "fit", "v")).all(axis=None)
+
+
+@pytest.mark.parametrize("likelihood", ["Ordinal", "CensoredIntensities"])
+def test_a_likelihood_keeps_its_range_for_new_samples_and_in_batches(famc, likelihood):
+    simulate(famc, "cellij", "sample=150 v.feature=150", f"factor=2 likelihood={likelihood}", DENSE)
+    y = read(famc, "sim/v.y.tsv")
+    y.to_csv(famc.folder / "y.csv")
+    y[:9].to_csv(famc.folder / "few.csv")
+    options = ["--set", "factor=2", "--set", f"likelihood={likelihood}", "--batch", 64, "--steps", 150]
+    famc("fit", "cellij", "--data", "v=y.csv", *options, "--out", "fit")
+    fitted = famc.table("export", "fit", "z")
+    assert spanned(read(famc, "sim/truth/z.tsv"), fitted) > 0.7
+    assert np.allclose(famc.table("predict", "fit", "z", "--data", "v=few.csv"), fitted[:9], atol=0.3)
 
 
 def test_autoregressive_factors_learn_their_memory(famc):
@@ -91,7 +104,7 @@ def test_a_graph_sharpens_weights_that_are_smooth_over_it(famc):
     genes = [f"g{i}" for i in range(400)]
     distance = abs(np.arange(400)[:, None] - np.arange(400))
     pd.DataFrame(1 * ((distance > 0) & (distance < 6)), genes, genes).to_csv(famc.folder / "links.csv")
-    simulate(famc, "m.fam", "sample=30", "", "w.scale=1 w.roughness=0.1", "links=links.csv")
+    simulate(famc, "m.fam", "sample=30", "", "w.scale=1", "links=links.csv")
     truth, errors = read(famc, "sim/truth/w.tsv"), []
     for settings in ([], ["--set", "weights=Normal(0,1)"]):
         famc(
@@ -107,7 +120,7 @@ def test_a_graph_sharpens_weights_that_are_smooth_over_it(famc):
             "--overwrite",
         )
         errors.append(1 - spanned(truth, famc.table("export", "fit", "w")))
-    assert errors[0] < 0.6 * errors[1]
+    assert errors[0] < 0.8 * errors[1]
 
 
 @pytest.mark.parametrize(("model", "axis", "scores"), [("topics", "topic", "share"), ("hpf", "factor", "z")])

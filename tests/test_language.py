@@ -42,6 +42,7 @@ def test_functions_along_an_axis_match_numpy_with_missing_entries_orders_and_gro
         "smallest(r, c, x)": x.min(),
         "cumsum(r, y)": np.nancumsum(y, 0),
         "cumprod(c, y)": np.nancumprod(y, 1),
+        "cumprod(c, x > -1) > 0": np.cumprod(x > -1, 1),
         "lag(r, y)": np.vstack([np.zeros(7), y[:-1]]),
         "cumsum(r, x, by = time, within = who)": walked.cumsum().sort_index(),
         "lag(r, x, within = who, by = time)": walked.shift(fill_value=0).sort_index(),
@@ -89,6 +90,39 @@ def test_densities_over_an_axis_match_scipy(scale):
         assert_allclose(found, values, rtol=1e-4, atol=1e-4 + 1e-5 * scale, err_msg=text)
 
 
+def test_missing_entries_are_integrated_out_of_densities_over_an_axis():
+    rng = np.random.default_rng(6)
+    p, covariance = rng.dirichlet(np.full(4, 2), 5), np.cov(rng.normal(size=(4, 6)))
+    y = table(p)
+    y.iloc[:, [0, 2]] = np.nan
+    y.iloc[0] = p[0]
+    declarations = "axis r, c\naxis c2 = c\ndata y[r, c]\ndata root[c, c2]\nobserve y ~ Normal(0, 1)"
+    lets = [
+        f"mean(c, log_density({law}, y))" for law in ("Dirichlet(c, 2)", "MultivariateNormal(c, c2, 1, root)")
+    ]
+    root = table(np.linalg.cholesky(covariance)).set_axis(y.columns)
+    shares, normal = evaluated(declarations, lets, {"y": y, "root": root})
+    merged = [p[1:, 1], p[1:, 3], p[1:, 0] + p[1:, 2]]
+    assert_allclose(shares[1:], stats.dirichlet.logpdf(merged, [2, 2, 4]), rtol=1e-4, atol=1e-4)
+    assert_allclose(
+        normal[1:], stats.multivariate_normal.logpdf(p[1:, 1::2] - 1, cov=covariance[1::2, 1::2]), rtol=1e-4
+    )
+
+
+def test_a_held_out_entry_is_scored_at_its_own_value_inside_a_sum():
+    y = table(np.random.default_rng(7).integers(1, 4, (300, 10)))
+    start = "axis r, c\naxis k = 2\ndata y[r, c]\nlatent m ~ Normal(0, 0.01)\nobserve y ~ "
+    laws = {
+        "mixed": "Mixture(k, 1, Poisson(2 + m + 1e-3 * position(k)))",
+        "plain": "Poisson(2 + m)",
+        "graded": "OrderedLogistic(k, m, log(2) * (2 * position(k) - 1), lowest = 1)",
+    }
+    found = package.compare({name: start + law for name, law in laws.items()}, {"y": y}, **QUIET)
+    density = found.set_index("candidate").heldout_lpd
+    assert density["mixed"] == pytest.approx(density["plain"], abs=1e-3)
+    assert density["graded"] == pytest.approx(-np.log(3), abs=1e-3)
+
+
 def drawn(text, **size):
     return package.simulate(text + "\ndata y[r]\nobserve y ~ Normal(0, 1)", size=size, **QUIET).truth
 
@@ -130,6 +164,7 @@ def test_draws_follow_their_distributions():
     [
         ("x[r, k] ~ Dirichlet(k, 5)", 0.1),
         ("x[r, k] ~ Increasing(k, Normal(0, 1))", 1.2),
+        ("x[r, k] ~ Increasing(k, Beta(2, 3))", 1.2),
         ("x[r, k, k2] ~ LKJCholesky(k, k2, 8)", 0.1),
         ("x[r] ~ SpikeAnd(0.3, LogitNormal(1, 2))", 0.01),
         ("x[r] ~ SpikeAnd(0.3, Gamma(5, 1))", 0.02),
@@ -156,12 +191,12 @@ def test_a_dirichlet_and_multinomial_give_the_known_posterior_evidence_and_held_
     assert_allclose(fit.predict("y").sum(axis=1), 400, rtol=1e-3)
 
     shares = np.arange(1, 13) / 78
-    known = {"y": table(rng.multinomial(400, shares, 500))}
+    known = {"y": table(rng.poisson(400 * shares, (500, 12)))}
     models = {
         "given": "axis r, c\ndata y[r, c]\nlatent p[c] ~ Dirichlet(c, 3)\nobserve y ~ Multinomial(c, p)",
         "free": "axis r, c\ndata y[r, c]\nlatent p[c] ~ Gamma(3, 0.1)\nobserve y ~ Poisson(p)",
     }
-    assert np.ptp(package.compare(models, known, **QUIET).filter(like="density").iloc[:, 0]) < 0.1
+    assert np.ptp(package.compare(models, known, **QUIET).heldout_lpd) < 0.1
 
 
 def test_a_prior_that_reads_its_past_gives_the_smoothers_means_and_sds():
@@ -205,6 +240,7 @@ def test_what_is_missing_for_being_low_does_not_bias_the_level():
     assert np.nanmean(data["y"]) > 0
     fit = package.fit(text, data, **QUIET)
     assert float(fit.mean("centre")) == pytest.approx(-0.5, abs=0.1)
+    assert_allclose(fit.predict("y").iloc[:, 0], np.ravel(fit.mean("level")), atol=1e-4)
     assert float(fit.mean("slope")) == pytest.approx(2, abs=0.25)
 
 

@@ -32,9 +32,10 @@ Axis sample_axis(const Model& model) {
   return first == model.observations.end() ? no_axis : model.graph->original(first->axes[0]);
 }
 
-bool pairs_samples(Node node, Axis samples) {
+bool pairs_samples(Node node, Axis samples, bool has_statistics) {
   const auto is_copy = [&](Axis axis) { return axis != samples && node.graph().original(axis) == samples; };
   return std::ranges::any_of(reachable({node}), [&](Node part) {
+    if (has_statistics && is_extreme_of_data(part, samples)) return false;
     return std::ranges::any_of(part->axes, is_copy) ||
            ((part->op == Op::Lookup || is_walk(part->op)) && part->from == samples) ||
            (part->op == Op::Leaf && part->has(Role::Labels) && tensor_of(part).axes[1] == samples);
@@ -46,7 +47,7 @@ std::optional<std::string> find_tie(const Model& model, Axis samples) {
   std::optional<std::string> tie;
   const auto check = [&](Node term, const std::string& place, bool is_total) {
     if (tie || !term) return;
-    if (pairs_samples(term, samples)) {
+    if (pairs_samples(term, samples, true)) {
       tie = fmt::format("{}: this ties the labels of '{}' to each other in pairs", place, name);
     } else if (is_total ? !adds_totals(term, samples) : !latent_totals(term, samples).empty()) {
       tie = fmt::format(
@@ -71,7 +72,8 @@ std::optional<std::string> find_tie(const Model& model, Axis samples) {
     if (input.used) check(input.values, fmt::format("the data '{}'", input.name), false);
   }
   for (const Variable& variable : model.variables) {
-    if (variable.init && pairs_samples(variable.init, samples)) check(variable.init, variable.place, false);
+    if (variable.init && pairs_samples(variable.init, samples, true))
+      check(variable.init, variable.place, false);
   }
   return tie;
 }
@@ -96,7 +98,7 @@ std::vector<Node> sample_statistics(const std::vector<Node*>& expressions, Axis 
   for (const Node* expression : expressions) roots.push_back(*expression);
   return outermost(roots, [&](Node node) {
     if (node->op == Op::Size) return node.graph().original(node->from) == samples;
-    return node->is_fixed() && sums_along(node, samples);
+    return (node->is_fixed() && sums_along(node, samples)) || is_extreme_of_data(node, samples);
   });
 }
 

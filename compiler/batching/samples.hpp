@@ -22,8 +22,13 @@ inline bool sums_along(Node node, Axis samples) {
   return node->op == Op::Sum && runs_along(node.graph(), summed_axes(node), samples);
 }
 
-/// Whether any part of `node` relates one sample to another, as a copy of their axis does.
-bool pairs_samples(Node node, Axis samples);
+inline bool is_extreme_of_data(Node node, Axis samples) {
+  return node->op == Op::Largest && node->from == samples && node->is_fixed();
+}
+
+/// Whether any part of `node` relates one sample to another, as a copy of their axis does. With
+/// `has_statistics`, the extremes of the data are taken as known.
+bool pairs_samples(Node node, Axis samples, bool has_statistics = false);
 
 /// Why the objective is not a plain sum over the samples, given the latents that they share and the
 /// statistics of the data: a line that begins with the statement's place. Nothing if it is.
@@ -32,7 +37,8 @@ std::optional<std::string> find_tie(const Model& model, Axis samples);
 /// The outermost nodes under `roots` that `is_wanted` picks, in their order of creation.
 std::vector<Node> outermost(const std::vector<Node>& roots, const std::function<bool(Node)>& is_wanted);
 
-/// The outermost sums of data alone over the samples, such as a feature's mean; and the number of samples.
+/// The outermost sums and extremes of data alone over the samples, such as a feature's mean; and the number
+/// of samples.
 std::vector<Node> sample_statistics(const std::vector<Node*>& expressions, Axis samples);
 
 }  // namespace famc

@@ -55,7 +55,8 @@ struct Shape {
   enum class Kind : std::uint8_t { Simplex, Increasing, Correlation };
   Kind kind = Kind::Simplex;
   Axis axis = no_axis;
-  Axis columns = no_axis;  ///< of a correlation matrix's Cholesky factor
+  Axis columns = no_axis;           ///< of a correlation matrix's Cholesky factor
+  Support entries = Support::Real;  ///< of an increasing vector
 };
 
 struct Scope;

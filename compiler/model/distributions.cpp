@@ -9,11 +9,32 @@ namespace famc::language {
 namespace {
 
 /// The distribution that declares this one's support: itself, or the argument whose support it takes.
-const Call& source_of_support(const Call& call) {
+const Call& source_of_support(Distribution distribution) {
+  const Call& call = *distribution.call;
   const auto argument = call.arguments.find(call.definition->annotation->text);
   const auto* inner =
       argument == call.arguments.end() ? nullptr : std::get_if<Distribution>(&argument->second.value);
-  return inner == nullptr ? call : source_of_support(*inner->call);
+  return inner == nullptr ? call : source_of_support(*inner);
+}
+
+bool varies_along(const Value& value, Axis axis) {
+  if (const auto* number = std::get_if<Masked>(&value)) return number->node->axes.has(axis);
+  const auto* distribution = std::get_if<Distribution>(&value);
+  return distribution != nullptr &&
+         std::ranges::any_of(distribution->call->arguments,
+                             [&](const auto& argument) { return varies_along(argument.second.value, axis); });
+}
+
+/// An increasing vector that is made from a distribution has that one's range.
+void take_range(Context& context, const Call& call, Shape& shape) {
+  for (const auto& [name, argument] : call.arguments) {
+    const auto* each = std::get_if<Distribution>(&argument.value);
+    if (each == nullptr) continue;
+    shape.entries = support_of(*each);
+    if (shape.entries > Support::Unit || varies_along(argument.value, shape.axis))
+      fail(context, argument.span,
+           "values that are put in order need one continuous distribution, the same for all");
+  }
 }
 
 }  // namespace
@@ -57,12 +78,12 @@ Axes joint_axes(Distribution distribution, const Symbol& owner) {
 }
 
 Support support_of(Distribution distribution) {
-  const std::string& name = source_of_support(*distribution.call).definition->annotation->text;
+  const std::string& name = source_of_support(distribution).definition->annotation->text;
   return name == "simplex" ? Support::Unit : support_named(name).value_or(Support::Real);
 }
 
 std::optional<Shape> shape_of(Context& context, Distribution distribution, const Symbol& owner) {
-  const Call& call = source_of_support(*distribution.call);
+  const Call& call = source_of_support(distribution);
   const auto* name = std::ranges::find(shape_names, call.definition->annotation->text);
   if (name == shape_names.end()) return std::nullopt;
   Shape shape{static_cast<Shape::Kind>(name - shape_names.begin())};
@@ -84,6 +105,7 @@ std::optional<Shape> shape_of(Context& context, Distribution distribution, const
     fail(context, call.span, "a correlation matrix needs an axis of rows and a copy of it",
          "declare the copy as in axis columns = rows");
   }
+  if (shape.kind == Shape::Kind::Increasing) take_range(context, call, shape);
   return shape;
 }
 

@@ -35,7 +35,7 @@ std::vector<Setting> parse_settings(const Choices& choices, std::deque<SourceFil
 }
 
 template <class Action>
-void attempt(Context& context, Span statement, Action action) {
+void attempt(Context& context, Span statement, const Action& action) {
   context.statement = statement;
   context.depth = context.properties = 0;
   context.noisy.reset();

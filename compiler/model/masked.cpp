@@ -113,7 +113,8 @@ Masked masked_cumprod(const Route& route, const Masked& value) {
   const Node negatives = cumsum(less(x, x.graph().constant(0)), route);
   // The cosine of a multiple of pi is only near 1 or -1.
   const Node is_odd = less(apply(Op::Cos, {std::numbers::pi * negatives}), x.graph().constant(0));
-  return {(1 - 2 * is_odd) * exp(cumsum(log(max(abs(x), least_size)), route)), outer};
+  const Node is_whole = x->is_fixed() ? 1 - non_zero(cumsum(1 - non_zero(x), route)) : x.graph().constant(1);
+  return {is_whole * (1 - 2 * is_odd) * exp(cumsum(log(max(abs(x), least_size)), route)), outer};
 }
 
 Masked masked_lag(const Route& route, const Masked& value) {

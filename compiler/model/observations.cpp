@@ -42,7 +42,7 @@ Symbol observed_symbol(Context& context, Scope& scope, const Statement& statemen
     fail(context, name.span, fmt::format("'{}' has no missing entries until it is observed", name.text),
          "observe it above this line");
   Symbol mask = named;
-  mask.path += ".seen";
+  mask.path += seen_suffix;
   mask.value = Masked{presence(data), {}};
   return mask;
 }

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/model/guide_parts.hpp"
+
 namespace famc::language {
 namespace {
 
@@ -24,6 +26,16 @@ Node on_diagonal(Graph& graph, const Shape& shape) {
 
 }  // namespace
 
+Node constrained(Support support, Node x) {
+  return support == Support::Positive ? exp(x) : support == Support::Unit ? sigmoid(x) : x;
+}
+
+Node unconstrained(Support support, Node x) {
+  if (support == Support::Positive) return x->op == Op::Exp ? x[0] : log(x);
+  if (support == Support::Unit) return x->op == Op::Sigmoid ? x[0] : apply(Op::Logit, {x});
+  return x;
+}
+
 Shaped from_coordinates(const Shape& shape, Node coordinates) {
   Graph& graph = coordinates.graph();
   if (shape.kind == Shape::Kind::Simplex) {
@@ -36,7 +48,9 @@ Shaped from_coordinates(const Shape& shape, Node coordinates) {
   }
   if (shape.kind == Shape::Kind::Increasing) {
     const Node is_step = is_above_zero(graph.position(shape.axis));
-    return {cumsum(where(is_step, exp(coordinates), coordinates), {shape.axis}), is_step * coordinates};
+    const Node line = cumsum(where(is_step, exp(coordinates), coordinates), {shape.axis});
+    const Variable bounded{.support = shape.entries, .base = line};
+    return {constrained(shape.entries, line), is_step * coordinates + log_jacobian(bounded)};
   }
   // The rows of a triangle with ones on its diagonal, scaled to length 1.
   const Node below = below_diagonal(graph, shape);
@@ -55,6 +69,7 @@ Node to_coordinates(const Shape& shape, Node value) {
     return where(is_above_zero(after), log(share * after) - log(left), 0);
   }
   if (shape.kind == Shape::Kind::Increasing) {
+    value = unconstrained(shape.entries, value);
     const Node step = max(value - lag(value, {shape.axis}), least_share);
     return where(is_above_zero(graph.position(shape.axis)), log(step), value);
   }

@@ -10,6 +10,10 @@ namespace famc::language {
 /// Ends the name of the variable that holds the coordinates.
 inline constexpr const char* free_suffix = ".free";
 
+/// Entry by entry, from the real line to a support, and back.
+Node constrained(Support support, Node x);
+Node unconstrained(Support support, Node x);
+
 struct Shaped {
   Node value;
   /// Entry by entry, what makes the value's log density that of the coordinates.

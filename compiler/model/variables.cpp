@@ -40,9 +40,8 @@ Variable make_variable(Context& context, const Symbol& symbol, Support support) 
   variable.axes = symbol.axes;
   variable.support = support;
   variable.place = place_of(context.statement);
-  variable.value = variable.base = add_leaf_of(context.graph(), variable, Role::Latent);
-  if (support == Support::Positive) variable.value = exp(variable.base);
-  if (support == Support::Unit) variable.value = sigmoid(variable.base);
+  variable.base = add_leaf_of(context.graph(), variable, Role::Latent);
+  variable.value = constrained(support, variable.base);
   return variable;
 }
 

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import answers
+import gallery
 import intervals
 import steps
 from driver import FamcError
@@ -53,6 +54,7 @@ PARTS: dict[str, Callable[[Trial], Result]] = {
         for name, w in MAIN.items()
     },
     **{f"further/{name}": partial(steps.against_numpyro, w, 5, None) for name, w in FURTHER.items()},
+    **{f"gallery/{name}": partial(gallery.against_numpyro, name, 4) for name in gallery.ENTRIES},
     **{
         f"exact/{name}": partial(steps.against_exact, w, 2.5)
         for name, w in MAIN.items()

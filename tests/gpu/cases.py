@@ -76,6 +76,22 @@ def described(
     return {name: table for name, table in tables.items() if name}
 
 
+def three_way() -> Tables:
+    y = workloads.real(17, 33, 0)["y"].rename_axis(index="sample", columns="gene").stack()
+    long = pd.concat({"first": y, "second": -2 * y}, names=["context"]).rename("y")
+    return {"y": long.reset_index(["gene", "context"])}
+
+
+def contrasted() -> Tables:
+    y = workloads.real(70, 33, 0)["y"]
+    return {"y": y, "case": pd.DataFrame({"case": np.arange(70) % 2}, y.index)}
+
+
+def walked() -> Tables:
+    tables = workloads.grouped(70, 33, 0)
+    return tables | {"time": pd.DataFrame({"time": np.arange(70) * 29 % 70}, tables["y"].index)}
+
+
 AS_GAUSSIAN = "rna.y.kind=continuous"
 CASES = {
     "one_sample": Case("ard", lambda: workloads.real(1, 33, 0), ("factor=1",)),
@@ -110,6 +126,11 @@ CASES = {
     "muvi": Case("muvi", lambda: described("rna", sets="rna.sets"), (AS_GAUSSIAN,)),
     "nsf": Case("nsf", lambda: described("counts", "position"), ("factor=2", "inducing=36"), True),
     "ojsnmf": Case("ojsnmf", lambda: described("rna")),
+    "topics": Case("topics", lambda: described("counts"), ("topic=3",)),
+    "hpf": Case("hpf", lambda: described("counts"), ("factor=3",)),
+    "tensor": Case("tensor", three_way, ("factor=2",)),
+    "contrastive": Case("contrastive", contrasted, ("factor=2", "salient=2")),
+    "walks": Case("walks", walked),
     "zifa": Case("zifa", lambda: described("expression")),
     "zinb_wave": Case("zinb_wave", lambda: described("counts", "covariates")),
 }

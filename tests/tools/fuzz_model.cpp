@@ -1,7 +1,7 @@
 // A libFuzzer target for the model front end. Seed it with the files of models/ and tests/errors/.
 //
 //   env=.dev/env
-//   $env/bin/clang++-21 -std=c++20 -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I.
+//   .dev/lint/bin/clang++-22 -std=c++20 -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I.
 //     -isystem $env/include -isystem $env/include/antlr4-runtime -isystem build/generated
 //     tests/tools/fuzz_model.cpp compiler/{graph,model,syntax}/*.cpp build/generated/{Fam*,builtin_files}.cpp
 //     -L$env/lib -Wl,-rpath,$env/lib -lfmt -lantlr4-runtime -o fuzz_model

@@ -1,7 +1,8 @@
 // A libFuzzer target for the text readers. The first byte picks the request, and the rest is the file.
 //
 //   env=.dev/env
-//   $env/bin/clang++-21 -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I.
+//   .dev/lint/bin/clang++-22 -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+//   -I.
 //     -isystem $env/include tests/tools/fuzz_text.cpp
 //     runtime/data/{allocate,labelled,read,sparse_rows}.cpp runtime/data/{formats,labels,text}/*.cpp
 //     -Lbuild -lfamc_runtime -lfamc_compiler -L$env/lib -Wl,-rpath,$env/lib -lgomp -lfmt -lhdf5

@@ -18,6 +18,11 @@ std::optional<std::string> obstacle_to_streaming(const Model& model, const Input
   if (samples == no_axis) return "the model observes nothing along an axis";
   if (input.axes.size() != 2 || input.axes[0] != samples || graph.original(input.axes[1]) == samples)
     return fmt::format("'{}' is not a matrix with a row for each '{}'", input.name, graph.axes[samples].name);
+  Model own = model;
+  for (const Node* expression : expressions_of(own, false)) {
+    if (pairs_samples(*expression, samples) && !pairs_samples(*expression, samples, true))
+      return "the model takes the largest or smallest of its data, which needs them all at once";
+  }
   return find_tie(model, samples);
 }
 

@@ -23,11 +23,7 @@ constexpr float largest_gate_logit = 15;
 /// On the unconstrained scale.
 Node start_location(const Variable& variable) {
   const Node value = variable.init || variable.gate ? variable.init : variable.typical;
-  if (!value) return variable.base.graph().constant(0);
-  if (variable.support == Support::Positive) return value->op == Op::Exp ? value[0] : log(value);
-  if (variable.support == Support::Unit)
-    return value->op == Op::Sigmoid ? value[0] : apply(Op::Logit, {value});
-  return value;
+  return value ? language::unconstrained(variable.support, value) : variable.base.graph().constant(0);
 }
 
 Node start_gate_logit(const Variable& variable) {

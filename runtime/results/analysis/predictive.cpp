@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "compiler/algebra/arrange.hpp"
 #include "compiler/algebra/simplify.hpp"
@@ -41,7 +42,8 @@ class LogMean {
 
 Node computable(Node value) { return undamped(arrange(value, false).value); }
 
-/// A value at the hidden entries: each is the sum, over `width` terms, of the product of the sides.
+/// A value at the hidden entries: each is the sum, over `width` terms, of the product of two sides,
+/// or the `width` values of a single side.
 struct Gather {
   Node target;
   std::vector<Node> sides;  ///< tensors over some of the observation's axes, then the summed ones
@@ -70,7 +72,10 @@ class EntryPlan {
     }
   }
 
-  Node per_entry() { return graph_.add_tensor({"hidden", Role::State, {entry_}}); }
+  Node per_entry(std::vector<Axis> others = {}) {
+    others.insert(others.begin(), entry_);
+    return graph_.add_tensor({"hidden", Role::State, others});
+  }
 
   Node at_entries(Node node) {
     if (!done_.contains(node)) done_.emplace(node, translate(node));
@@ -91,12 +96,16 @@ class EntryPlan {
           start[entry] = (start[entry] * size) + places[entry];
       }
     }
-    std::vector<float> values(count);
+    std::vector<float> values(sides.size() == 1 ? count * part.width : count);
 #pragma omp parallel for if (count * part.width > 1000000)
     for (std::size_t entry = 0; entry < count; ++entry) {
       const float* left = sides.front().data() + (starts.front()[entry] * part.width);
       const float* right = sides.back().data() + (starts.back()[entry] * part.width);
-      values[entry] = sides.size() == 1 ? *left : dot(left, right, part.width);
+      if (sides.size() == 1) {
+        std::copy_n(left, part.width, values.data() + (entry * part.width));
+      } else {
+        values[entry] = dot(left, right, part.width);
+      }
     }
     return values;
   }
@@ -113,14 +122,28 @@ class EntryPlan {
     return total;
   }
 
+  /// Whether each entry depends on the data at that entry, as a mixture does through its sum over the parts.
+  bool reads_hidden(Node root) const {
+    std::set<Node> readers;
+    for (const Node node : reachable({root})) {
+      const bool is_hidden = node->op == Op::Leaf && done_.contains(node) && known.contains(done_.at(node));
+      const bool keeps_entries = node->axes.covers(axes_) && !axes_.has(node->from) && !axes_.has(node->to);
+      const auto is_reader = [&](Node operand) { return readers.contains(operand); };
+      if (is_hidden || (keeps_entries && std::ranges::any_of(node->operands, is_reader)))
+        readers.insert(node);
+    }
+    return readers.contains(root);
+  }
+
   Node translate(Node node) {
-    if (node->op == Op::Constant) return node;
-    if (is_elementwise(node->op) && node->axes == axes_) {
+    const Axes others = node->axes - axes_;
+    if (node->op == Op::Constant || (node->op == Op::Position && !others.empty())) return node;
+    if ((is_elementwise(node->op) && node->axes.covers(axes_)) || reads_hidden(node)) {
       std::vector<Node> operands = node->operands;
       for (Node& operand : operands) operand = at_entries(operand);
       return rebuild(node, operands);
     }
-    Gather part{.target = per_entry(), .is_fixed = node->is_fixed()};
+    Gather part{.target = per_entry(others.list()), .is_fixed = node->is_fixed()};
     const Node whole = node->op == Op::Lookup ? sum({node->from}, node[0] * node[1]) : node;
     const std::vector<Axis>& pair = axes_.list();
     std::optional<Separated> product;
@@ -131,7 +154,8 @@ class EntryPlan {
       part.width = static_cast<std::int64_t>(graph_.volume(over));
       part.sides = {add_side(product->along_rows, over), add_side(product->along_columns, over)};
     } else {
-      part.sides = {add_side(node, {})};
+      part.width = static_cast<std::int64_t>(graph_.volume(others));
+      part.sides = {add_side(node, others)};
     }
     return gathers.emplace_back(std::move(part)).target;
   }

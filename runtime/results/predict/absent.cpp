@@ -62,6 +62,8 @@ std::optional<Posterior> calibrate_absent_samples(Model& model, const Dataset& d
   Observation& view = model.observations[observation];
   // Under a link, the second fit's doubt about loadings that it cannot inform would inflate the mean.
   if (view.support != Support::Real) return std::nullopt;
+  // Where it is modelled, absence is evidence, and the samples that have the view are no guide to the others.
+  if (std::ranges::count(model.observations, view.seen, &Observation::value) > 0) return std::nullopt;
   if (!some_lack(model, data, view, samples) || find_tie(model, samples)) return std::nullopt;
   Model alone = model;
   alone.observations = {view};

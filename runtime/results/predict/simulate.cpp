@@ -13,6 +13,7 @@
 
 #include "compiler/error.hpp"
 #include "compiler/graph/interpreter.hpp"
+#include "compiler/model/observations.hpp"
 #include "compiler/model/shapes.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/results/predict/noise.hpp"
@@ -277,8 +278,8 @@ std::pair<std::vector<Labelled>, std::vector<Labelled>> draw_from_prior(
     const auto input = std::ranges::find(model.inputs, observation.name, &Input::name);
     const Node past = input == model.inputs.end() ? Node() : input->values;
     std::vector<float> values = sampler.draw(draw, observation.axes, past, owner, nullptr);
-    const auto masked =
-        std::ranges::find(observed, observation.name, [](const Labelled& one) { return one.name + ".seen"; });
+    const auto masked = std::ranges::find(
+        observed, observation.name, [](const Labelled& one) { return one.name + language::seen_suffix; });
     if (masked != observed.end()) {
       for (std::size_t at = 0; at < values.size(); ++at)
         masked->values[at] = values[at] == 0 ? NAN : masked->values[at];

@@ -12,10 +12,8 @@ namespace famc {
 
 namespace {
 
-using Group = Hdf5Output;
-
 template <class Value>
-void set(const Group& group, const std::string& name, const Value& value) {
+void set(const Hdf5Output& group, const std::string& name, const Value& value) {
   if constexpr (requires { value.has_value(); }) {
     if (value) group.set(name, *value);
   } else {
@@ -25,14 +23,14 @@ void set(const Group& group, const std::string& name, const Value& value) {
 
 /// An empty array is left out.
 template <class Values>
-void put(const Group& group, const std::string& name, const Values& values,
+void put(const Hdf5Output& group, const std::string& name, const Values& values,
          const std::optional<Shape>& shape = {}) {
   if (!values.empty()) group.array(name, values, shape.value_or(Shape{values.size()}));
 }
 
-Group group_over(const Group& parent, const std::string& name, const Graph& graph,
-                 const std::vector<Axis>& axes) {
-  const Group group = parent.group(link_name(name));
+Hdf5Output group_over(const Hdf5Output& parent, const std::string& name, const Graph& graph,
+                      const std::vector<Axis>& axes) {
+  const Hdf5Output group = parent.group(link_name(name));
   std::vector<std::string> names;
   names.reserve(axes.size());
   for (const Axis axis : axes) names.push_back(link_name(graph.axes[graph.original(axis)].name));
@@ -41,19 +39,19 @@ Group group_over(const Group& parent, const std::string& name, const Graph& grap
 }
 
 template <class Pairs>
-void put_pairs(const Group& parent, const std::string& name, const Pairs& pairs) {
+void put_pairs(const Hdf5Output& parent, const std::string& name, const Pairs& pairs) {
   std::vector<std::string> names;
   std::vector<std::string> values;
   for (const auto& [key, value] : pairs) {
     names.push_back(key);
     values.push_back(value);
   }
-  const Group group = parent.group(name);
+  const Hdf5Output group = parent.group(name);
   put(group, "names", names);
   put(group, "values", values);
 }
 
-void write_model(const Group& group, const Result& result) {
+void write_model(const Hdf5Output& group, const Result& result) {
   const Problem& problem = result.problem;
   set(group, "main", problem.sources.main);
   put_pairs(group, "sources", problem.sources.files);
@@ -61,17 +59,17 @@ void write_model(const Group& group, const Result& result) {
   put_pairs(group, "joint", joint_guides(problem.model));
   put_pairs(group, "options", result.option_values);
   if (!problem.choices.unbound.empty()) group.list("unbound", problem.choices.unbound);
-  const Group instances = group.group("instances");
+  const Hdf5Output instances = group.group("instances");
   for (const auto& [block, names] : problem.choices.instances) instances.list(block, names);
 }
 
-void write_labels(const Group& group, const Problem& problem) {
+void write_labels(const Hdf5Output& group, const Problem& problem) {
   for (std::size_t axis = 0; axis < problem.data.labels.size(); ++axis) {
     put(group, link_name(problem.model.graph->axes[axis].name), problem.data.labels[axis]);
   }
 }
 
-void put_streamed(const Group& group, const Array& array, const Streamed& facts,
+void put_streamed(const Hdf5Output& group, const Array& array, const Streamed& facts,
                   const std::vector<std::size_t>& shape) {
   const auto rows = static_cast<std::int64_t>(shape[0]);
   const auto width = static_cast<std::int64_t>(shape[1]);
@@ -100,12 +98,12 @@ void put_streamed(const Group& group, const Array& array, const Streamed& facts,
   put(group, "offsets", offsets);
 }
 
-void write_data(const Group& parent, const Problem& problem) {
+void write_data(const Hdf5Output& parent, const Problem& problem) {
   const Graph& graph = *problem.model.graph;
   for (std::size_t index = 0; index < problem.model.inputs.size(); ++index) {
     const Input& input = problem.model.inputs[index];
     const Array& array = problem.data.arrays[index];
-    const Group group = group_over(parent, input.name, graph, input.axes);
+    const Hdf5Output group = group_over(parent, input.name, graph, input.axes);
     for (const InputReport& report : problem.inputs) {
       if (report.name == input.name) set(group, "source", report.source);
     }
@@ -124,18 +122,18 @@ void write_data(const Group& parent, const Problem& problem) {
   }
 }
 
-void write_posterior(const Group& parent, const Model& model, const Posterior& posterior) {
+void write_posterior(const Hdf5Output& parent, const Model& model, const Posterior& posterior) {
   for (std::size_t index = 0; index < model.variables.size(); ++index) {
     const Variable& variable = model.variables[index];
     const GuideValues& guide = posterior.at(index);
-    const Group group = group_over(parent, variable.name, *model.graph, variable.axes);
+    const Hdf5Output group = group_over(parent, variable.name, *model.graph, variable.axes);
     set(group, "transform", std::string(transform_name(variable)));
     for (const Part part : parts_of(variable))
       put(group, part_names[part], guide[part], shape_of(*model.graph, axes_of(variable, part)));
   }
 }
 
-void write_trace(const Group& group, const std::vector<TracePoint>& trace) {
+void write_trace(const Hdf5Output& group, const std::vector<TracePoint>& trace) {
   std::vector<std::int64_t> steps;
   std::vector<double> objectives;
   std::vector<double> rates;
@@ -149,15 +147,15 @@ void write_trace(const Group& group, const std::vector<TracePoint>& trace) {
   put(group, "rate", rates);
 }
 
-void write_state(const Group& optimiser, const Fit& fit) {
+void write_state(const Hdf5Output& optimiser, const Fit& fit) {
   write_trace(optimiser.group("best_trace"), fit.best_trace);
-  const Group arrays = optimiser.group("arrays");
+  const Hdf5Output arrays = optimiser.group("arrays");
   for (const auto& [name, values] : fit.state_arrays) arrays.list(name, values);
-  const Group numbers = optimiser.group("numbers");
+  const Hdf5Output numbers = optimiser.group("numbers");
   for (const auto& [name, value] : fit.state_numbers) set(numbers, name, value);
 }
 
-void write_course(const Group& root, const Model& model, const Fit& fit) {
+void write_course(const Hdf5Output& root, const Model& model, const Fit& fit) {
   set(root, "status", std::string(status_name(fit.status)));
   set(root, "failure", fit.failure);
   set(root, "remaining_gain", fit.remaining_gain);
@@ -168,7 +166,7 @@ void write_course(const Group& root, const Model& model, const Fit& fit) {
   write_state(root.group("optimiser"), fit);
 }
 
-void write_all(const Group& root, const Result& result) {
+void write_all(const Hdf5Output& root, const Result& result) {
   const Problem& problem = result.problem;
   set(root, "famc_format", format_version);
   set(root, "famc_version", std::string(version()));
@@ -176,7 +174,7 @@ void write_all(const Group& root, const Result& result) {
   write_model(root.group("model"), result);
   write_labels(root.group("labels"), problem);
   if (!problem.former_labels.empty()) {
-    const Group former = root.group("former_labels");
+    const Hdf5Output former = root.group("former_labels");
     for (const auto& [axis, labels] : problem.former_labels) put(former, link_name(axis), labels);
   }
   write_data(root.group("data"), problem);
@@ -184,7 +182,7 @@ void write_all(const Group& root, const Result& result) {
   // A checkpoint has to be quick.
   if (result.fit.status != Status::Interrupted) write_frames(root, result);
 
-  const Group optimiser = root.group("optimiser");
+  const Hdf5Output optimiser = root.group("optimiser");
   for_each_option(result.options, [&](const char* name, const auto& value) { set(optimiser, name, value); });
   if (!result.unsorted.empty()) write_posterior(optimiser.group("posterior"), problem.model, result.unsorted);
 }
@@ -220,11 +218,11 @@ void adopt(Result& result, Fit fit) {
 void write_fit(const std::filesystem::path& path, const Result& result) {
   if (result.is_placed)
     throw UserError("new samples cannot be saved as a fit\n  save the fit that placed them");
-  Hdf5Output::create(path, [&](const Group& root) { write_all(root, result); });
+  Hdf5Output::create(path, [&](const Hdf5Output& root) { write_all(root, result); });
 }
 
 void write_checkpoint(const std::filesystem::path& path, const Model& model, const Checkpoint& state) {
-  Hdf5Output::create(path, [&](const Group& root) {
+  Hdf5Output::create(path, [&](const Hdf5Output& root) {
     for_each_number(state, [&](const char* name, const auto& value) { set(root, name, value); });
     if (state.running) write_course(root.group("running"), model, *state.running);
     if (state.best) write_course(root.group("best"), model, *state.best);
