@@ -88,6 +88,7 @@ def prepare(entry: Entry, y: pd.DataFrame, folder: Path) -> tuple[str | Path, Bi
 
 
 def numpyro_steps(name: str, runs: list[tuple[np.ndarray, int]]) -> list[float]:
+    """In this process, so that all entries share the many small programs that NumPyro compiles to start."""
     import gallery_twins
     import twins
 
@@ -110,7 +111,7 @@ def against_numpyro(name: str, least: float, trial: Trial) -> Result:
         model, data = prepare(entry, y, trial.folder)
         ours.append(min(Fit(model, data, "--steps", steps, *words).step for _ in range(2)))
         runs.append((y.to_numpy("float32"), max(3, steps // 15)))
-    pairs = list(zip(ours, peers.apart(numpyro_steps, name, runs), strict=True))
+    pairs = list(zip(ours, numpyro_steps(name, runs), strict=True))
     ratio = min(theirs / own for own, theirs in pairs)
     figures = "; ".join(
         f"{own * 1e3:.3f} ms a step, NumPyro {theirs * 1e3:.3f}: {theirs / own:.1f}x" for own, theirs in pairs

@@ -140,9 +140,9 @@ def survival(y: jax.Array) -> None:
 
 
 def topics(y: jax.Array) -> None:
-    share = latent("share", dist.Dirichlet(jnp.full(FACTORS, 0.3)), len(y))
-    usage = latent("usage", dist.Dirichlet(jnp.full(y.shape[1], 0.5)), FACTORS)
-    observe(y, dist.MultinomialProbs(share @ usage, y.sum(1)))
+    share = latent("share", dist.Dirichlet(jnp.full(FACTORS, 0.3), validate_args=False), len(y))
+    usage = latent("usage", dist.Dirichlet(jnp.full(y.shape[1], 0.5), validate_args=False), FACTORS)
+    observe(y, dist.MultinomialProbs(share @ usage, y.sum(1), validate_args=False))
 
 
 def hpf(y: jax.Array) -> None:

@@ -57,6 +57,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
     binders += binder(source.substr(at, source.find('\n', at) - at));
   std::ofstream(stem + ".cpp") << source << binders;
   const std::string command = compiler + " '" + stem + ".cpp' -o '" + program->library + "'";
+  // NOLINTNEXTLINE(bugprone-command-processor): the test gives the command
   return std::system(command.c_str()) == 0 ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
 }
 
