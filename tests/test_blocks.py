@@ -16,7 +16,7 @@ from gpu.cases import CASES, GRADIENTS, arrays, workloads
 
 from driver import MEASURE  # isort: skip
 
-TIED = {"ojsnmf"}
+TIED = {"ojsnmf", "walks"}
 REGRESSION = """
 axis sample
 data y[sample]

@@ -140,9 +140,10 @@ def survival(y: jax.Array) -> None:
 
 
 def topics(y: jax.Array) -> None:
-    share = latent("share", dist.Dirichlet(jnp.full(FACTORS, 0.3), validate_args=False), len(y))
-    usage = latent("usage", dist.Dirichlet(jnp.full(y.shape[1], 0.5), validate_args=False), FACTORS)
-    observe(y, dist.MultinomialProbs(share @ usage, y.sum(1), validate_args=False))
+    """Each Dirichlet is a set of Gammas over their sum."""
+    share, usage = latent("share", dist.Gamma(0.3), len(y), FACTORS), weights(y, dist.Gamma(0.5))
+    probs = (share / share.sum(1, keepdims=True)) @ (usage / usage.sum(0)).T
+    numpyro.factor("y", jax.scipy.special.xlogy(y, probs).sum())
 
 
 def hpf(y: jax.Array) -> None:

@@ -6,7 +6,7 @@
 //     -isystem $env/include tests/tools/fuzz_text.cpp
 //     runtime/data/{allocate,labelled,read,sparse_rows}.cpp runtime/data/{formats,labels,text}/*.cpp
 //     -Lbuild -lfamc_runtime -lfamc_compiler -L$env/lib -Wl,-rpath,$env/lib -lgomp -lfmt -lhdf5
-//     -lz -llzf -ldeflate -lutf8proc -o fuzz_text
+//     -lz -llzf -ldeflate -lutf8proc -lantlr4-runtime -lLLVMSupport -lLLVMDemangle -o fuzz_text
 
 #include <unistd.h>
 
