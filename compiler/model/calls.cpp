@@ -28,7 +28,7 @@ class Frame {
       throw Abandoned();
     }
     // Only a definition in the model's own file sees the model's names.
-    if (call.definition->name.span.file == &context.program->files.front()) scope.parent = &context.top;
+    if (call.definition->name.span.file == &context.program->files.front()->file) scope.parent = &context.top;
     scope.definition = call.name;
     for (const Parameter& parameter : call.definition->parameters) {
       const auto argument = call.arguments.find(parameter.name.text);

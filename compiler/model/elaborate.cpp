@@ -120,7 +120,7 @@ void mark_used_inputs(Model& model) {
 
 Model expand_program(Context& context, const Instances& instances) {
   context.top.prefix = "";
-  run_block(context, context.top, context.program->trees.front(), instances);
+  run_block(context, context.top, context.program->files.front()->tree, instances);
   check_gradients(context);
   context.diagnostics.raise_if_any();
   context.model.axis_count = static_cast<int>(context.graph().axes.size());
@@ -134,7 +134,7 @@ Model expand_program(Context& context, const Instances& instances) {
 Instances instances_of(const Program& program, const Choices& choices, bool stand_ins) {
   Instances instances;
   Diagnostics diagnostics;
-  for (const Statement& statement : program.trees.front()) {
+  for (const Statement& statement : program.files.front()->tree) {
     if (statement.kind != Statement::Kind::Each) continue;
     const std::string& block = statement.name.text;
     if (instances.contains(block)) {

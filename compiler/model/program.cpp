@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <mutex>
 #include <set>
 
 #include "compiler/error.hpp"
@@ -157,24 +158,43 @@ void index_definitions(const std::vector<Statement>& statements, Definitions& de
   }
 }
 
+std::shared_ptr<const ParsedFile> parse_anew(SourceFile file, Diagnostics& diagnostics) {
+  const auto parsed = std::make_shared<ParsedFile>(std::move(file));
+  parsed->tree = parse_file(parsed->file, diagnostics);
+  return parsed;
+}
+
+/// A command expands its model several times, and the library is most of the text. A saved fit brings its
+/// own, which then takes the place of the last one.
+std::shared_ptr<const ParsedFile> parse_library(const std::string& path, const std::string& text) {
+  static std::mutex mutex;
+  static std::map<std::string, std::shared_ptr<const ParsedFile>> last;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = last.find(path); found != last.end() && found->second->file.text == text)
+    return found->second;
+  Diagnostics diagnostics;
+  const auto parsed = parse_anew({path, text, true}, diagnostics);
+  diagnostics.raise_if_any();
+  return last[path] = parsed;
+}
+
 }  // namespace
 
 Program parse_program(const Sources& sources) {
   require(sources.files.contains(sources.main), "the sources hold the model's own file");
-  Program program;
-  program.files.push_back({sources.main, sources.files.at(sources.main), false});
+  Diagnostics diagnostics;
+  Program program{.files = {parse_anew({sources.main, sources.files.at(sources.main), false}, diagnostics)}};
   const std::string library = std::string(builtin_prefix) + "stdlib/";
   for (const auto& [path, text] : sources.files) {
-    if (path != sources.main) program.files.push_back({path, text, path.starts_with(library)});
+    if (path == sources.main) continue;
+    program.files.push_back(path.starts_with(library) ? parse_library(path, text)
+                                                      : parse_anew({path, text, false}, diagnostics));
   }
-  Diagnostics diagnostics;
-  for (const SourceFile& file : program.files) program.trees.push_back(parse_file(file, diagnostics));
   diagnostics.raise_if_any();
-  for (std::size_t i = 0; i < program.files.size(); ++i) {
-    check_file(program.trees[i], i == 0, diagnostics);
-    index_definitions(program.trees[i], program.files[i].library ? program.library : program.own,
-                      diagnostics);
-    for (const Statement& statement : program.trees[i]) {
+  for (const auto& parsed : program.files) {
+    check_file(parsed->tree, parsed == program.files.front(), diagnostics);
+    index_definitions(parsed->tree, parsed->file.library ? program.library : program.own, diagnostics);
+    for (const Statement& statement : parsed->tree) {
       if (statement.kind == Kind::Import && !sources.files.contains(import_path(statement))) {
         diagnostics.add({statement.name.span,
                          fmt::format("cannot read '{}'", import_path(statement)),

@@ -3,8 +3,8 @@
 // A model's files, parsed, with every def and distribution indexed by name.
 
 #include <array>
-#include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,9 +21,13 @@ inline constexpr std::string_view builtin_prefix = "builtin:";
 /// Each is a `def` or a `distribution`.
 using Definitions = std::map<std::string, const Statement*>;
 
+struct ParsedFile {
+  SourceFile file;
+  std::vector<Statement> tree;
+};
+
 struct Program {
-  std::deque<SourceFile> files;              ///< the model's own is the first
-  std::deque<std::vector<Statement>> trees;  ///< of each file
+  std::vector<std::shared_ptr<const ParsedFile>> files;  ///< the model's own is the first
   Definitions library;
   Definitions own;  ///< of the model and its imports; they hide the library's, except from the library
 };
