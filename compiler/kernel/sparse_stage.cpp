@@ -1,11 +1,17 @@
 // Work at the non-zeros of a sparse matrix, a row of one block of columns at a time, so that what the
 // columns index stays in the cache.
 
+#include <array>
+
 #include "compiler/kernel/frame.hpp"
 #include "compiler/kernel/maths.hpp"
 
 namespace famc::kernel {
 namespace {
+
+/// So many non-zeros share the adding up of their lanes, or hide each other's wait for a sum. The last group
+/// of dot products may reach into the next row.
+constexpr std::int64_t entries_at_once = 4;
 
 Range non_zeros(Builder& builder, const SparseBuffers& matrix, Value row_in_block) {
   const auto start = [&](Value row) {
@@ -82,7 +88,10 @@ class SparseWriter {
       builder_.region(body);
       frame_.fence();
     };
-    for (std::size_t dot = 0; dot < sum_.dots.size(); ++dot) pass([&] { write_dots(dot); });
+    for (std::size_t dot = 0; dot < sum_.dots.size(); ++dot) {
+      pass([&] { clear_dots(dot); });
+      pass([&] { write_dots(dot); });
+    }
     if (!is_plain() || !sum_.factor) pass([&] { write_weights(); });
     if (sum_.factor) pass([&] { write_weighted_rows(); });
   }
@@ -106,21 +115,32 @@ class SparseWriter {
                          frame_.storage(slot).buffer);
   }
 
+  void clear_dots(std::size_t dot) {
+    builder_.loop(entries_.begin, entries_.end, builder_.lanes(), [&](Value first) {
+      builder_.effect(Code::Store, Type::None, {in_scratch(dot + 1, first), builder_.number(0)});
+    });
+  }
+
   void write_dots(std::size_t dot) {
     const Node product = sum_.dots[dot][0];
     const std::int64_t length = padded(frame_.graph().size(inner_axis(product)));
     // A short product is written out, so that the row's side stays in registers.
     const std::int64_t span = length <= 4 * line_floats ? length : line_floats;
-    builder_.loop(entries_.begin, entries_.end, 1, [&](Value entry) {
-      const Value total = builder_.variable(builder_.number(0));
+    builder_.loop(entries_.begin, entries_.end, entries_at_once, [&](Value entry) {
+      std::array<Value, entries_at_once> totals;
+      for (Value& total : totals) total = builder_.variable(builder_.number(0));
       builder_.loop(builder_.index(0), builder_.index(length), span, [&](Value first) {
         for (std::int64_t i = 0; i < span; i += builder_.lanes()) {
-          builder_.set(total, fma(load_packed(product[0], entry, first + i),
-                                  load_packed(product[1], entry, first + i), builder_.get(total)));
+          for (std::int64_t j = 0; j < entries_at_once; ++j) {
+            builder_.set(totals[j],
+                         fma(load_packed(product[0], entry + j, first + i),
+                             load_packed(product[1], entry + j, first + i), builder_.get(totals[j])));
+          }
         }
       });
-      builder_.effect(Code::StoreFirst, Type::None, {in_scratch(dot + 1, entry), builder_.number(0)});
-      builder_.effect(Code::AddSums, Type::None, {in_scratch(dot + 1, entry), builder_.get(total)});
+      std::vector<Value> sums{in_scratch(dot + 1, entry)};
+      for (const Value total : totals) sums.push_back(builder_.get(total));
+      builder_.effect(Code::AddSums, Type::None, sums);
     });
   }
 
@@ -178,22 +198,31 @@ class SparseWriter {
 
   void write_weighted_part(Axis inner, Value first, std::int64_t vectors) {
     const auto position = [&](std::int64_t i) { return first + i * builder_.lanes(); };
+    const std::int64_t ways = std::max<std::int64_t>(entries_at_once / vectors, 1);
     std::vector<Value> totals;
-    totals.reserve(vectors);
-    for (std::int64_t i = 0; i < vectors; ++i)
-      totals.push_back(builder_.variable(frame_.reload(slot_, moved(row_, inner, position(i)))));
-    builder_.loop(entries_.begin, entries_.end, 1, [&](Value entry) {
+    totals.reserve(ways * vectors);
+    for (std::int64_t i = 0; i < ways * vectors; ++i) {
+      totals.push_back(builder_.variable(i < vectors ? frame_.reload(slot_, moved(row_, inner, position(i)))
+                                                     : builder_.number(0)));
+    }
+    const auto add = [&](Value entry, std::int64_t way) {
       const Value weight = is_plain()
                                ? builder_.pure(Code::Broadcast, Type::Float, {entry}, 0, matrix_.values)
                                : builder_.pure(Code::Broadcast, Type::Float, {in_scratch(0, entry)});
       for (std::int64_t i = 0; i < vectors; ++i) {
-        builder_.set(totals[i],
-                     fma(weight, load_packed(sum_.factor, entry, position(i)), builder_.get(totals[i])));
+        const Value total = totals[(way * vectors) + i];
+        builder_.set(total, fma(weight, load_packed(sum_.factor, entry, position(i)), builder_.get(total)));
       }
+    };
+    const Value rest = entries_.begin + (entries_.end - entries_.begin) / ways * ways;
+    builder_.loop(entries_.begin, rest, ways, [&](Value entry) {
+      for (std::int64_t way = 0; way < ways; ++way) add(entry + way, way);
     });
+    if (ways > 1) builder_.loop(rest, entries_.end, 1, [&](Value entry) { add(entry, 0); });
     for (std::int64_t i = 0; i < vectors; ++i) {
-      builder_.effect(Code::Store, Type::None,
-                      {frame_.offset(slot_, moved(row_, inner, position(i))), builder_.get(totals[i])},
+      Value total = builder_.get(totals[i]);
+      for (std::int64_t way = 1; way < ways; ++way) total = total + builder_.get(totals[(way * vectors) + i]);
+      builder_.effect(Code::Store, Type::None, {frame_.offset(slot_, moved(row_, inner, position(i))), total},
                       frame_.storage(slot_).buffer);
     }
   }
