@@ -275,3 +275,31 @@ def test_a_mixture_of_observations_finds_its_components():
     order = np.argsort(np.ravel(fit.mean("centre")))
     assert_allclose(np.ravel(fit.mean("centre"))[order], [20, 26, 35], atol=0.3)
     assert_allclose(np.ravel(fit.mean("share"))[order], [0.2, 0.3, 0.5], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [
+        "(w[gene = a] - w[gene = b])^2",
+        "sum(gene, (a - b) * w)^2",
+        "links * (w - w[gene = other])^2",
+        "sum(gene, other, links * sum(k, (w - w[gene = other])^2))",
+    ],
+)
+def test_a_squared_difference_over_edges_costs_in_proportion_to_them(famc, penalty):
+    (famc.folder / "m.fam").write_text(
+        "axis gene, edge\naxis other = gene\naxis k = 5\ndata y[gene]\ndata a[edge] : gene\ndata b[edge] : gene\n"
+        "data links[gene, other] default 0\nlatent w[gene, k] ~ Normal(0, 1)\nobserve y ~ Normal(sum(k, w), 1)\n"
+        f"target += -{penalty}\n"
+    )
+    costs = []
+    for genes in (500, 2000):
+        ends = {"a": np.arange(genes), "b": (np.arange(genes) + 1) % genes}
+        edges = pd.DataFrame({name: [f"r{i}" for i in end] for name, end in ends.items()})
+        edges.add_prefix("e", axis=0).to_csv(famc.folder / "edges.csv")
+        edges.set_axis(["gene", "other"], axis=1).to_csv(famc.folder / "links.csv", index=False)
+        column(np.sin(np.arange(genes))).rename("y").to_csv(famc.folder / "y.csv")
+        data = ["links=links.csv"] if "links" in penalty else ["a=edges.csv:a", "b=edges.csv:b"]
+        text = famc("explain", "m.fam", "--data=y=y.csv", *(f"--data={pair}" for pair in data)).stdout
+        costs.append(float(text.split("costs about ")[1].split()[0]))
+    assert costs[1] / costs[0] == pytest.approx(4, rel=0.05)

@@ -111,7 +111,8 @@ class Expansion {
       // A product that is computed entry by entry anyway gains nothing, unless it frees a sparse kernel of a
       // mask.
       if (entrywise && (mask ? !sparse : !terms)) continue;
-      if (sparse && exponent == 2) continue;
+      // A sparse kernel squares at its non-zeros, but only what has no further axis.
+      if (sparse && exponent == 2 && base->axes.size() <= 2) continue;
       const int rank = terms ? static_cast<int>(mask) : 4 - static_cast<int>(exponent);
       if (!choice || rank < std::get<0>(*choice)) choice = {rank, base, exponent};
     }

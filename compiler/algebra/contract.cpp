@@ -16,6 +16,13 @@ struct Candidate {
   double cost = 0;
 };
 
+/// False for data, and for the copy of a square that leaves its gradient to the other.
+bool takes_gradient(Node node) {
+  if (node->op == Op::Damp) return node->value != 0 && !node->is_fixed();
+  const bool is_product = node->op == Op::Mul || node->op == Op::Sum || node->op == Op::Rename;
+  return is_product ? std::ranges::any_of(node->operands, takes_gradient) : !node->is_fixed();
+}
+
 /// Multiplies groups, smallest union first, until two are left for the contraction itself.
 Node pair_up(const Graph& graph, std::vector<Node> groups, double& cost) {
   while (groups.size() > 2) {
@@ -52,6 +59,8 @@ Candidate eliminate(Graph& graph, const Candidate& from, Axis axis) {
       body->vanishes() ? std::min(1.0, graph.tensors[body->pattern].density * price::at_non_zero) : 1;
   cost += graph.volume(body->axes) * share * (groups.size() == 1 ? price::elementwise : 1);
   if (total->is_fixed()) cost *= price::once;
+  // Any other sum is worked through again for the gradient.
+  if (!total->is_fixed() && !takes_gradient(total)) cost /= 2;
   next.cost = from.cost + cost + graph.volume(total->axes) * price::stored;
   next.remaining = from.remaining - together;
   next.product.times(total);

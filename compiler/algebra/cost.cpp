@@ -1,5 +1,7 @@
 #include "compiler/algebra/cost.hpp"
 
+#include <set>
+
 #include "compiler/algebra/sparsity.hpp"
 
 namespace famc {
@@ -38,11 +40,21 @@ Cost dense_cost(Node node) {
 
 Cost cost_of(const std::vector<Node>& roots) {
   const std::map<Node, SparseSum> sparse = find_sparse_sums(roots);
+  const auto is_hoisted = [](Node node) { return node->is_fixed() && !is_wide(node); };
+  std::set<Node> in_every_run;
+  for (std::vector<Node> pending = roots; !pending.empty();) {
+    const Node node = pending.back();
+    pending.pop_back();
+    if (!in_every_run.contains(node) && !is_hoisted(node)) {
+      in_every_run.insert(node);
+      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+    }
+  }
   Cost total;
   for (const Node node : dense_nodes(roots, sparse)) {
     const auto sum = sparse.find(node);
     const Cost cost = sum == sparse.end() ? dense_cost(node) : sparse_cost(node, sum->second);
-    if (node->is_fixed() && !is_wide(node)) {
+    if (!in_every_run.contains(node)) {
       total.time += cost.time * price::once;
       continue;
     }

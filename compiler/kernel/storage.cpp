@@ -10,8 +10,8 @@ namespace {
 
 /// Floats of one tile of one array: several must fit in the second-level cache together.
 constexpr double tile_floats = 32768;
-/// A loop over rows streams whole operands past each tile, so there a wide tile matters more than a cached
-/// one.
+/// A loop over rows, or a product with a large matrix, streams whole operands past each tile. There a wide
+/// tile matters more than a cached one.
 constexpr double streamed_tile_floats = 131072;
 /// Multiply-adds that one float of a task's partial sums should be spread over.
 constexpr double work_per_partial = 1000;
@@ -125,8 +125,10 @@ Tiling tile_dense(const Jobs& jobs, Target target, std::span<const Stage> stages
   }
   if (stages[0].nest.is_split) return tile_split(jobs, target, stages[0].nest, work);
   const std::int64_t size = jobs.graph.size(lane);
-  const bool streams = target.workers == 1 &&
-                       std::ranges::any_of(stages, [](const Stage& stage) { return stage.row_loop >= 0; });
+  const bool streams =
+      target.workers == 1 && std::ranges::any_of(stages, [&](const Stage& stage) {
+        return stage.row_loop >= 0 || jobs.graph.volume(stage.nest.space - Axes{lane}) > tile_floats;
+      });
   const double most_floats = streams ? streamed_tile_floats : tile_floats;
   std::int64_t width = target.widest_tile;
   while (width > least_tile && (ceil_div(size, width) < 8 || rows * static_cast<double>(width) > most_floats))
