@@ -16,6 +16,8 @@ namespace {
 using Lanes [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
 constexpr std::int64_t tile_rows = 6;  // twelve accumulators, which AVX2's sixteen registers can hold
 constexpr std::int64_t block_depth = 128;
+/// Columns of a dense matrix whose rows a sparse one visits at random. Wider rows would leave the cache.
+constexpr std::int64_t panel_width = 32;
 constexpr std::int64_t least_parallel_work = 1 << 20;
 
 Lanes* lanes(float* values) { return reinterpret_cast<Lanes*>(values); }
@@ -79,6 +81,16 @@ FAMC_CLONED void scatter_row(const SparseRows& a, std::int64_t row, const float*
   }
 }
 
+template <class Product>
+Matrix by_panels(std::int64_t rows, const Matrix& b, Product product) {
+  Matrix result(rows, b.columns);
+  for (std::int64_t left = 0; left < b.columns; left += panel_width) {
+    const Matrix part = product(select_columns(b, left, std::min(panel_width, b.columns - left)));
+    for (std::int64_t row = 0; row < rows; ++row) std::copy_n(part[row], part.columns, result[row] + left);
+  }
+  return result;
+}
+
 }  // namespace
 
 Matrix multiply(const Strided& a, const Matrix& b) {
@@ -96,6 +108,8 @@ Matrix multiply(const Strided& a, const Matrix& b) {
 }
 
 Matrix multiply(const SparseRows& a, const Matrix& b) {
+  if (b.columns > panel_width)
+    return by_panels(std::ssize(a.offsets) - 1, b, [&](const Matrix& panel) { return multiply(a, panel); });
   Matrix result(std::ssize(a.offsets) - 1, b.columns);
 #pragma omp parallel for schedule(dynamic, 64) if (std::ssize(a.values) * b.stride > least_parallel_work)
   for (std::int64_t row = 0; row < result.rows; ++row) gather_row(a, row, b, result[row]);
@@ -103,6 +117,8 @@ Matrix multiply(const SparseRows& a, const Matrix& b) {
 }
 
 Matrix multiply_transposed(const SparseRows& a, std::int64_t columns, const Matrix& b) {
+  if (b.columns > panel_width)
+    return by_panels(columns, b, [&](const Matrix& panel) { return multiply_transposed(a, columns, panel); });
   // Each share of the rows has a sum of its own, so there are few where a sum costs as much as its share.
   const std::int64_t shares = std::clamp<std::int64_t>(std::ssize(a.values) / (32 * (columns + 1)), 1, 16);
   std::vector<Matrix> sums(shares, Matrix(columns, b.columns));
