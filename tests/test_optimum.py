@@ -132,6 +132,20 @@ def test_every_prior_keeps_the_true_number_of_factors(famc, prior, factors):
     assert abs(loadings.iloc[:, factors:]).max(axis=None) < 1e-6
 
 
+def test_a_weak_factor_that_two_share_at_first_is_not_dropped_with_them(famc):
+    """The steps of a walk are tied, so independent guides overcharge its factors."""
+    rng = np.random.default_rng(6)
+    z = 0.15 * rng.normal(size=(300, 5)).cumsum(0)
+    y = z @ rng.normal(0, 0.3, (5, 500)) + rng.normal(size=(300, 500))
+    clear = (np.linalg.svd(y - y.mean(0))[1] > 1.25 * (300**0.5 + 500**0.5)).sum()
+    (famc.folder / "walk.fam").write_text(
+        "axis sample, feature\naxis factor = 5\ndata y[sample, feature]\n"
+        "latent step[sample, factor] ~ Normal(0, 1)\nlatent w[feature, factor] ~ Normal(0, 1)\n"
+        "observe y ~ Gaussian(y, sum(factor, 0.15 * cumsum(sample, step) * w), sample, feature)\n"
+    )
+    assert active(fit(famc, "walk.fam", y=y))[0] >= clear == 4
+
+
 def test_factors_are_added_while_all_are_in_use_but_not_past_a_set_number(famc):
     rng = np.random.default_rng(4)
     y = rng.normal(size=(150, 18)) @ rng.normal(size=(18, 200)) + rng.normal(size=(150, 200))

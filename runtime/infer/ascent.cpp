@@ -158,8 +158,8 @@ Ascent::Outcome Ascent::end_window() {
   at.glides = !options_.steps && gain > 0 && !(is_noisy() && at.cuts > 0) ? at.glides + 1 : 0;
   if (at.glides == 0) objective().remember();
   // A fit that has taken long moves slowly, and needs longer to show that it still does.
-  return at.steps >= at.next_newton || at.steps - at.reviewed >= at.reviewed / window ? review_or_put_off(now)
-                                                                                      : Outcome::Going;
+  const bool is_due = at.steps - at.reviewed >= (at.reviewed - at.trial_steps) / window;
+  return is_due || at.steps >= at.next_newton ? review_or_put_off(now) : Outcome::Going;
 }
 
 /// Newton's step may take longer than a job is given after a signal. It is then undone, and left for the fit
@@ -231,7 +231,7 @@ NewtonStep Ascent::newton(Measurement& height, bool is_evidence, bool moves) {
   const NewtonOptions options{.is_free = is_free,
                               .draw = (std::int64_t{1} << 30U) + (at.steps * 2 * pairs),
                               .most_pairs = is_evidence ? pairs : 1,
-                              .steps = at.steps,
+                              .steps = at.steps - at.trial_steps,
                               .has_units = std::exchange(at.has_units, true),
                               .moves = moves};
   const NewtonStep leap = newton_step(objective(), curvature_, options, height);
@@ -258,7 +258,8 @@ bool Ascent::prefers(const Posterior& proposal, const Posterior& incumbent, doub
   bool is_going = set_out(proposal);
   for (int round = 0; is_going && !team::any(context().is_cancelled && context().is_cancelled()); ++round) {
     const double before = at.objective;
-    for (int i = 0; i < std::min<std::int64_t>(window, (round + 1) * window / 2); ++i) step();
+    for (int i = 0; i < std::min<std::int64_t>(window, (round + 1) * window / 2); ++i, ++at.trial_steps)
+      step();
     const Measurement now = objective().measure();
     at.objective = now.value;
     if (now.value > bar && now.likelihood > least_likelihood && objective().mean(2 * window) > wanted)

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+#include <span>
 #include <utility>
 
 #include "runtime/engine/objective/dropped.hpp"
@@ -17,6 +19,9 @@ namespace {
 /// Least squares gains (√rows + √columns)² / 2 nats from a factor of pure noise. A guide's spread and
 /// shrinkage leave half of that at most; this adds a margin.
 constexpr double kept_of_noise = 0.6;
+/// Factors that explain within this ratio of each other are judged together: none can hide far above their
+/// mean.
+constexpr double alike = 1.5;
 
 void copy_factor(const Model& model, const Switches& switches, const Posterior& from, std::int64_t source,
                  Posterior& to, std::int64_t target) {
@@ -33,6 +38,12 @@ void copy_factor(const Model& model, const Switches& switches, const Posterior& 
   }
 }
 
+/// Whether one sample holds more of the squares than all the others.
+bool is_lonely(std::span<const float> scores) {
+  const double largest = std::ranges::max(scores, {}, [](float score) { return std::abs(score); });
+  return 2 * largest * largest > std::inner_product(scores.begin(), scores.end(), scores.begin(), 0.0);
+}
+
 /// The index of the first that is 1 from `first` on, or their number.
 std::int64_t next_free(const std::vector<float>& dropped, std::int64_t first = 0) {
   return std::find(dropped.begin() + first, dropped.end(), 1) - dropped.begin();
@@ -43,8 +54,10 @@ std::int64_t next_free(const std::vector<float>& dropped, std::int64_t first = 0
 std::vector<FactorSearch::Worth> FactorSearch::worths(std::size_t axis) {
   Objective& objective = ascent_.objective();
   std::vector<float> mask = dropped(axis);
-  std::vector<Worth> found(mask.size());
   const Measurement whole = objective.measure();
+  auto& [measured_at, found] = last_worths_[axis];
+  if (std::exchange(measured_at, whole.value) == whole.value && found.size() == mask.size()) return found;
+  found.assign(mask.size(), {});
   for (std::size_t k = 0; k < mask.size(); ++k) {
     if (std::exchange(mask[k], 1) == 1) continue;
     objective.device().upload(objective.plan().dropped[axis], mask);
@@ -68,13 +81,34 @@ double FactorSearch::noise_level(const Switches& switches) const {
   return kept_of_noise * std::pow(std::sqrt(rows) + std::sqrt(columns), 2) / 2;
 }
 
+double FactorSearch::overcharge() {
+  double total = 0;
+  const std::vector<Switches> all = whole_axes();
+  for (std::size_t axis = 0; axis < all.size(); ++axis) {
+    for (const Worth& worth : worths(axis)) {
+      if (worth.elbo < 0) total += std::max(worth.likelihood - noise_level(all[axis]) - worth.elbo, 0.0);
+    }
+  }
+  return total;
+}
+
 bool FactorSearch::drop_idle() {
   std::vector<std::pair<std::size_t, std::int64_t>> idle;
   const std::vector<Switches> all = whole_axes();
   for (std::size_t axis = 0; axis < all.size(); ++axis) {
+    const double level = noise_level(all[axis]);
+    std::vector<std::pair<double, std::int64_t>> weak;
     for (std::int64_t k = 0; const Worth& worth : worths(axis)) {
-      if (worth.elbo < 0 && worth.likelihood < noise_level(all[axis])) idle.emplace_back(axis, k);
+      if (worth.elbo < 0 && worth.likelihood < level) weak.emplace_back(worth.likelihood, k);
       ++k;
+    }
+    // Several may share one real factor. So the stronger half goes only while all that go explain no more
+    // than noise would in one.
+    std::ranges::sort(weak);
+    double lost = 0;
+    for (std::size_t rank = 0; rank < weak.size(); ++rank) {
+      lost += std::max(weak[rank].first, 0.0);
+      if (2 * rank < weak.size() || lost < level) idle.emplace_back(axis, weak[rank].second);
     }
   }
   if (idle.empty()) return false;
@@ -83,6 +117,31 @@ bool FactorSearch::drop_idle() {
   for (const auto& [axis, k] : idle) drop_factor(model_, all[axis], k, posterior);
   ascent_.set_out(posterior);
   return true;
+}
+
+void FactorSearch::drop_lonely() {
+  const std::vector<Switches> all = whole_axes();
+  for (std::size_t axis = 0; axis < all.size(); ++axis) {
+    const Switches& own = all[axis];
+    const std::vector<Worth> losses = worths(axis);
+    if (std::ranges::min(losses, {}, &Worth::likelihood).likelihood >= noise_level(own)) continue;
+    ascent_.objective().make_room();
+    Posterior posterior = ascent_.objective().posterior();
+    bool has_dropped = false;
+    team::lead([&] {
+      const Side& scores = own.sets[0].scores;
+      const auto values = evaluate(model_, data_, posterior, {{scores.value, {own.factor, scores.axis}}});
+      const std::int64_t rows = model_.graph->size(scores.axis);
+      for (std::int64_t k = 0; k < std::ssize(losses); ++k) {
+        if (losses[k].likelihood >= noise_level(own) ||
+            !is_lonely({&values[0][k * rows], static_cast<std::size_t>(rows)}))
+          continue;
+        drop_factor(model_, own, k, posterior);
+        has_dropped = true;
+      }
+    });
+    if (team::any(has_dropped)) ascent_.set_out(posterior);
+  }
 }
 
 FactorSearch::Outcome FactorSearch::propose(const std::function<bool(Posterior&)>& change, double most_lost) {
@@ -95,19 +154,31 @@ FactorSearch::Outcome FactorSearch::propose(const std::function<bool(Posterior&)
                                                                                    : Outcome::Rejected;
 }
 
+FactorSearch::Outcome FactorSearch::drop_weakest(std::size_t axis, const Switches& switches,
+                                                 bool with_its_like) {
+  const std::vector<Worth> losses = worths(axis);
+  const auto weakest = std::ranges::min_element(losses, {}, &Worth::likelihood);
+  if (std::isinf(weakest->likelihood)) return Outcome::Rejected;
+  std::vector<std::int64_t> chosen{weakest - losses.begin()};
+  for (std::int64_t k = 0; with_its_like && k < std::ssize(losses); ++k) {
+    if (k != chosen[0] && losses[k].elbo < 0 && losses[k].likelihood < alike * weakest->likelihood)
+      chosen.push_back(k);
+  }
+  if (with_its_like && chosen.size() == 1) return Outcome::Rejected;
+  return propose(
+      [&](Posterior& posterior) {
+        for (const std::int64_t k : chosen) drop_factor(model_, switches, k, posterior);
+        return true;
+      },
+      noise_level(switches) * static_cast<double>(chosen.size()));
+}
+
 FactorSearch::Outcome FactorSearch::try_move(int number) {
   const std::vector<Switches> all = whole_axes();
   for (std::size_t axis = 0; axis < all.size(); ++axis) {
     const Switches& own = all[axis];
-    if (number-- == 0) {
-      const std::vector<Worth> losses = worths(axis);
-      const auto weakest = std::ranges::min_element(losses, {}, &Worth::likelihood);
-      if (std::isinf(weakest->likelihood)) return Outcome::Rejected;
-      return propose(
-          [&](Posterior& posterior) {
-            return drop_factor(model_, own, weakest - losses.begin(), posterior), true;
-          },
-          noise_level(own));
+    for (const bool with_its_like : {true, false}) {
+      if (number-- == 0) return drop_weakest(axis, own, with_its_like);
     }
     for (std::size_t other = 0; other < all.size(); ++other) {
       const std::vector<float> mask = dropped(axis);

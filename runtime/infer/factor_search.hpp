@@ -11,13 +11,19 @@ class FactorSearch {
   FactorSearch(Model& model, const Dataset& data, Ascent& ascent, std::uint64_t seed)
       : model_(model), data_(data), ascent_(ascent), seed_(seed) {}
 
-  /// Drops each factor that explains no more than noise would, and costs the ELBO more than that. True if
+  /// Drops factors that explain no more than noise would, and cost the ELBO more than that. True if
   /// there was any.
   bool drop_idle();
+  /// Drops those that explain no more than noise would, and mostly in one sample. A sparse prior makes such a
+  /// factor cheap, but it is that sample's own noise.
+  void drop_lonely();
+  /// What to add to the ELBO, so that a start is no worse for keeping a factor that may not be dropped.
+  double overcharge();
 
   enum class Outcome : std::uint8_t { Kept, Rejected, NoneLeft };
-  /// Tries the move with this number, counting over: dropping the weakest factor of each axis; filling its
-  /// free places from the residual; and handing each of its factors to another axis.
+  /// Tries the move with this number, counting over: dropping the weakest factor of each axis, with its
+  /// like and alone; filling its free places from the residual; and handing each of its factors to another
+  /// axis.
   Outcome try_move(int number);
 
   /// Doubles each axis that may grow and whose factors all raise the ELBO. True if there was any.
@@ -39,6 +45,7 @@ class FactorSearch {
   double noise_level(const Switches& switches) const;
   /// `change` gets a copy of the posterior, on the leader, and says whether it has anything to propose.
   Outcome propose(const std::function<bool(Posterior&)>& change, double most_lost = HUGE_VAL);
+  Outcome drop_weakest(std::size_t axis, const Switches& switches, bool with_its_like);
   bool add_from_residual(const Switches& switches, Posterior& posterior);
   bool hand_over(const Switches& from, std::int64_t k, const Switches& to, Posterior& posterior);
 
@@ -46,6 +53,8 @@ class FactorSearch {
   const Dataset& data_;
   Ascent& ascent_;
   std::uint64_t seed_;
+  /// For each axis, with the objective as it was then. Each factor costs a pass.
+  std::map<std::size_t, std::pair<double, std::vector<Worth>>> last_worths_;
 };
 
 }  // namespace famc

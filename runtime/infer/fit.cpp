@@ -96,7 +96,9 @@ class Course {
 
   std::optional<Status> end_phase() {
     if (at_.attempt < at_.rivals && (at_.phase == Phase::Pilot || at_.phase == Phase::Rough)) {
-      if (!end_rival(objective().mean())) return std::nullopt;
+      const bool judges_factors = at_.phase == Phase::Rough && searches();
+      if (judges_factors && search_.drop_idle()) return std::nullopt;
+      if (!end_rival(objective().mean() + (judges_factors ? search_.overcharge() : 0))) return std::nullopt;
     }
     switch (at_.phase) {
       case Phase::Pilot: place_the_others(); break;
@@ -125,7 +127,7 @@ class Course {
       at_.phase = Phase::Rough;
     } else if (outcome == FactorSearch::Outcome::NoneLeft) {
       at_.phase = Phase::Settle;
-      if (search_.grow()) begin_afresh();
+      search_.grow() ? begin_afresh() : search_.drop_lonely();
     } else if (team::any(context().is_cancelled && context().is_cancelled())) {
       // The move is tried again when the fit is resumed.
       at_ = before;
@@ -157,7 +159,7 @@ class Course {
                          100.0 * at_.pilot_groups / at_.groups));
     for (const int variable : given_variables(given_)) start.posterior[variable] = given_[variable];
     ascent_.held = start.informed;
-    at_.steps = 0;
+    at_.steps = at_.trial_steps = 0;
     fit_.trace.clear();
     // An objective that overflows may do so through the guides' widths alone.
     const auto sets_out = [&] {

@@ -15,12 +15,15 @@ constexpr double least_curvature = 1e-7;
 /// gaining.
 constexpr int usual_products = 8;
 /// In observed entries. No solution has more products than take this much work, or as much as the fit has.
+/// One among factors, which may go on gaining along a rotation, has twice its usual share of that.
 constexpr double affordable_entries = 4e8;
 constexpr double most_products = 400;
 /// As a share of a solution. Halving ends here.
 constexpr double shortest_step = 1 / most_products;
 /// In steps: a product has seven contractions where a gradient has three.
 constexpr double product_cost = 2.5;
+/// Of draws behind a gradient that is to be evidence. Fewer seldom show anything.
+constexpr int fewest_pairs = 4;
 /// On a log scale. A scale or a share that is this sure is held to a tenth of this, 1%, and not of its sd.
 constexpr double least_log_sd = 0.1;
 
@@ -59,14 +62,17 @@ class Newton {
         height_(height),
         draw_(options.draw) {}
 
-  void measure_units() {
-    curvature_.confine(objective_, options_.is_free);
+  /// With the others held, which would only blur the probes.
+  void measure_units(const std::vector<bool>& is_free) {
+    const auto is_measured = [&](const auto& unit) { return is_free[unit.first]; };
+    if (std::ranges::none_of(objective_.plan().log_units, is_measured)) return;
+    curvature_.confine(objective_, is_free);
     step.passes += product_cost * curvature_.measure_units(objective_, draw_, !options_.has_units);
   }
 
   void take(const std::vector<bool>& is_free, bool is_exact) {
     curvature_.confine(objective_, is_free);
-    int pairs = objective_.plan().draws() ? std::min(is_exact ? 4 : 1, options_.most_pairs) : 0;
+    int pairs = objective_.plan().draws() ? std::min(fewest_pairs, options_.most_pairs) : 0;
     Verdict verdict = attempt(pairs, is_exact);
     while (verdict.excess > 1 && pairs > 0 && pairs < options_.most_pairs)
       verdict = attempt(pairs = std::min(4 * pairs, options_.most_pairs), is_exact);
@@ -89,6 +95,11 @@ class Newton {
     const Solution solution = solve(is_exact);
     if (solution.gain == 0) return {};
     std::vector<Slope> slopes(solution.squares.size());
+    // Draws only inflate a gain, so one that is small as it stands needs no more of them.
+    if (pairs > 0 && options_.most_pairs > 1) {
+      const Verdict plain = judge(solution, slopes, 0, 1, is_exact);
+      if (plain.excess <= 1) return plain;
+    }
     Slope whole;
     for (int pair = 0; pair < pairs; ++pair) {
       const Curvature::Figures one = add_gradient(1, 0);
@@ -105,7 +116,15 @@ class Newton {
     const double realised =
         pairs == 0 && options_.moves ? (step.gain - before + height_.rounding) / solution.gain : 1;
     const double borne_out = is_exact ? 1 : std::clamp(realised, 0.0, reach * (2 - reach));
-    Verdict verdict{.remaining = trust * borne_out * solution.gain};
+    Verdict verdict = judge(solution, slopes, pairs, borne_out, is_exact);
+    verdict.remaining *= trust;
+    return verdict;
+  }
+
+  /// `slopes` come from so many `pairs` of fresh draws.
+  Verdict judge(const Solution& solution, const std::vector<Slope>& slopes, int pairs, double borne_out,
+                bool is_exact) {
+    Verdict verdict{.remaining = borne_out * solution.gain};
     for (std::size_t i = 0; i < solution.squares.size(); ++i) {
       // Either bounds what this variable has to gain when all the others follow it.
       const double apparent = borne_out * std::min(solution.gain, solution.squares[i] / 2);
@@ -114,7 +133,7 @@ class Newton {
       const double left = apparent - noise + (noise / std::sqrt(entries_of(i)));
       const double allowed =
           tolerance_of(i, is_exact) +
-          ((noise + (slopes[i].sd() / std::sqrt(draws / 2.0))) * pairs / options_.most_pairs);
+          ((noise + (slopes[i].sd() / std::sqrt(std::max(pairs, 1)))) * pairs / options_.most_pairs);
       const double excess = std::isfinite(solution.gain) ? left / allowed : HUGE_VAL;
       if (excess > verdict.excess) verdict = {i, excess, verdict.remaining};
     }
@@ -137,8 +156,9 @@ class Newton {
     double gain = std::isfinite(squares.residual) ? 0 : NAN;
     double momentum = 0;
     const auto steps = static_cast<double>(options_.steps);
+    const double share = is_exact ? 1 : 2.0 / usual_products;
     const double limit =
-        std::clamp(std::max(steps / product_cost, affordable_entries / objective_.plan().observed),
+        std::clamp(std::max(share * steps / product_cost, affordable_entries / objective_.plan().observed),
                    1.0 * usual_products, most_products);
     for (int count = 1; count <= limit && squares.residual / least_curvature > std::max(tolerance, gain);
          ++count) {
@@ -207,7 +227,6 @@ class Newton {
 NewtonStep newton_step(Objective& objective, const Curvature& curvature, const NewtonOptions& options,
                        Measurement& height) {
   Newton newton(objective, curvature, options, height);
-  if (!objective.plan().log_units.empty()) newton.measure_units();
   // Factors bend every which way, so a solution for them is cut short. That would hide a ridge among the
   // other variables, such as that of an intercept and a calendar year, so those are first solved for exactly.
   std::vector<bool> others = options.is_free;
@@ -218,6 +237,10 @@ NewtonStep newton_step(Objective& objective, const Curvature& curvature, const N
       if (!is_regression && Axes(model.variables[i].axes).has(set.factor)) others[i] = false;
     }
   }
+  std::vector<bool> factors = options.is_free;
+  for (std::size_t i = 0; i < factors.size(); ++i) factors[i] = factors[i] && !others[i];
+  newton.measure_units(others);
+  newton.measure_units(factors);
   newton.take(others, true);
   if (others != options.is_free) newton.take(options.is_free, false);
   return newton.step;

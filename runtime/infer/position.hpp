@@ -27,10 +27,11 @@ struct Position {
   std::int64_t pilot_groups = 0;
 
   std::int64_t steps = 0;
-  std::int64_t age = 0;       ///< steps since the step rule forgot
-  std::int64_t measured = 0;  ///< the step of the last measurement
-  double objective = 0;       ///< as it was then
-  std::int64_t reviewed = 0;  ///< the step at which progress was last judged
+  std::int64_t trial_steps = 0;  ///< those of them that were spent on proposals
+  std::int64_t age = 0;          ///< steps since the step rule forgot
+  std::int64_t measured = 0;     ///< the step of the last measurement
+  double objective = 0;          ///< as it was then
+  std::int64_t reviewed = 0;     ///< the step at which progress was last judged
   double reviewed_objective = 0;
   int glides = 0;                ///< windows in a row that have gained
   int cuts = 0;                  ///< of the rate, as progress stalled
@@ -52,6 +53,7 @@ struct Position {
     visit("setbacks", setbacks), visit("next_newton", next_newton), visit("measured", measured),
         visit("reviewed_objective", reviewed_objective), visit("glides", glides),
         visit("is_review_due", is_review_due), visit("fruitless", fruitless), visit("has_units", has_units);
+    visit("trial_steps", trial_steps);
   }
 };
 
