@@ -186,7 +186,8 @@ def test_grn_leaves_each_gene_out_and_finds_the_mode_of_its_trust(famc):
     ).x
     p = special.expit(offset + x @ mode)
     variance = (x @ np.linalg.inv(x.T * p * (1 - p) @ x + np.diag(precision)) * x).sum(1) + 1 / (targets + 1)
-    odds = np.where(known, special.logit(0.9), offset) + x @ mode
+    support = x @ mode * np.where(known & (x @ mode < 0), (targets - 1) / (targets + 2), 1)
+    odds = np.where(known, special.logit(0.9), offset) + support
     draws = special.expit(odds + np.outer(stats.norm.ppf(np.arange(0.5, 2000) / 2000), variance**0.5))
     assert edge.ravel() == pytest.approx(draws.mean(0), abs=5e-3)
     assert famc.table("export", "fit", "edge", "--stat", "sd").to_numpy().ravel() == pytest.approx(
@@ -205,6 +206,35 @@ def test_a_tf_is_active_if_its_known_targets_vary_together(famc):
         json.loads((famc.folder / "fit/summary.json").read_text())["factors"][0]["active"]
         == [True] * 5 + [False] * 5
     )
+
+
+def test_a_prior_without_signs_gets_them_from_the_data(famc):
+    rng = np.random.default_rng(5)
+    prior = np.eye(6)[np.arange(240) % 6]
+    truth = prior * np.where(np.arange(240) < 132, 1, -1)[:, None]
+    activity = rng.normal(size=(150, 6))
+    save(famc, "expression.tsv", activity @ truth.T + rng.normal(size=(150, 240)), "c", "g")
+    save(famc, "prior.tsv", prior)
+    done = famc("network", "grn", *DATA, "--out", "out")
+    assert "taken as" not in done.stderr
+    assert all(json.loads((famc.folder / "out/fit/summary.json").read_text())["factors"][0]["active"])
+    found = read(famc, "out/fit/activity.tsv", index_col=0)
+    assert found.corrwith(save(famc, "truth.tsv", activity, "c")).min() > 0.95
+    edges = read(famc, "out/edges.tsv").query("prior_sign == 1")
+    assert list(edges.sign) == list(truth.sum(1)[edges.gene.str[1:].astype(int)]) and len(edges) == 240
+
+
+def test_nothing_speaks_against_the_only_target_of_a_tf(famc):
+    _, truth = simulate(famc)
+    save(famc, "prior.tsv", np.column_stack([truth, np.arange(120) == 7]))
+    famc("fit", "grn", *DATA, "--out", "fit")
+    assert famc.table("export", "fit", "edge").loc["g7", "t6"] > 0.8
+
+
+def test_a_prior_of_scores_for_every_edge_is_refused(famc):
+    _, truth = simulate(famc)
+    save(famc, "prior.tsv", truth + 0.01)
+    assert "has every edge" in famc("network", "grn", *DATA, "--out", "out", status=2).stderr
 
 
 def test_grn_fits_fewer_samples_than_it_has_factors(famc):

@@ -92,17 +92,21 @@ Table edge_table(const InferredNetwork& network, std::int64_t top) {
   const auto end = order.begin() + std::min(top, std::ssize(order));
   std::ranges::partial_sort(order, end);
   order.erase(end, order.end());
-  Table table{{"tf", "gene", "score", "sd", "sign", "effect", "support", "in_prior"}};
+  // What rounding leaves of the effect on a constant gene.
+  constexpr double least_effect = 1e-6;
+  const auto sign_of = [](double x) { return x == 0 ? 0 : x / std::abs(x); };
+  Table table{{"tf", "gene", "score", "sd", "sign", "effect", "support", "in_prior", "prior_sign"}};
   for (const auto& [negated, cell] : order) {
     const double effect = network.effects[cell];
     table.rows.push_back({tfs[cell % tfs.size()],
                           genes[cell / tfs.size()],
                           {means[cell], 9},
                           network.sds[cell],
-                          effect == 0 ? 0 : effect / std::abs(effect),
+                          sign_of(std::abs(effect) < least_effect ? 0 : effect),
                           effect,
                           network.supports[cell],
-                          network.prior[cell] != 0 ? 1.0 : 0.0});
+                          network.prior[cell] != 0 ? 1.0 : 0.0,
+                          sign_of(network.prior[cell])});
   }
   return table;
 }

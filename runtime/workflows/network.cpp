@@ -10,6 +10,7 @@
 #include "runtime/results/analysis/option_values.hpp"
 #include "runtime/system/atomic_file.hpp"
 #include "runtime/system/keys.hpp"
+#include "runtime/workflows/famc.hpp"
 
 namespace famc {
 
@@ -132,6 +133,10 @@ Choice choose(const Study& study, const EdgeMatrix& prior, std::vector<NetworkTe
         "too few genes have a known edge to hide a fifth of them\n"
         "  check the overlap above, or make a plain fit, which validates nothing");
   }
+  if (std::ranges::count(gold, 0) == 0) {
+    throw UserError("the prior has every edge, since any entry but 0 is one",
+                    "if it holds scores, set those that you do not trust to 0");
+  }
   const std::vector<Outcome> outcomes = study.run_all(study.candidates.size(), [&](std::size_t index) {
     return run_trial(study, {&study.candidates[index]}, training, gold, true);
   });
@@ -242,10 +247,8 @@ Result fit_whole_prior(const Study& study, const Choice& choice) {
 void save_network_fit(Result& result, const fs::path& folder) {
   const OutputFolder output(folder, IfExists::Overwrite);
   report_progress({"saving the fit"});
+  save(result, output, context());
   result.file = fs::absolute(folder / fit_file);
-  write_fit(result.file, result);
-  output.remove_earlier();
-  write_summary(folder, result);
   const std::vector<Quantity>& quantities = result.problem.model.quantities;
   const auto activity = std::ranges::find(quantities, "activity", &Quantity::name);
   if (activity == quantities.end() || activity->axes.size() != 2) return;

@@ -131,7 +131,8 @@ Json describe_network(Query& saved, const std::string& gold) {
   };
   const auto is_known = [&](std::size_t cell) { return prior.values[cell] != 0; };
   const auto doubt = [&](std::size_t cell) {
-    return is_known(cell) && ranking.supports[cell] < 0 ? -means.values[cell] : NAN;
+    return is_known(cell) && ranking.supports[cell] < 0 && means.values[cell] < 0.5 ? -means.values[cell]
+                                                                                    : NAN;
   };
   return {
       {"known", top_edges([&](std::size_t cell) { return is_known(cell) ? means.values[cell] : NAN; })},
