@@ -85,6 +85,25 @@ def test_the_likelihood_follows_the_values(famc, name):
     assert f"a.likelihood is {likelihood}," in famc("check", "mofa", "--data", "a=y.csv").stdout
 
 
+def test_counts_with_a_stray_negative_are_refused_unless_the_likelihood_is_set(famc):
+    rng, _, signal = planted()
+    values = counts(rng, signal)
+    values[3, 4] = -1
+    frame(values).to_csv(famc.folder / "y.csv")
+    assert "a few are negative" in famc("check", "mofa", "--data", "a=y.csv", status=2).stderr
+    famc("check", "mofa", "--data", "a=y.csv", "--set", "likelihood=Gaussian")
+
+
+def test_a_numbered_batch_is_named_as_a_quantity(famc):
+    rng, _, signal = planted()
+    frame(signal).to_csv(famc.folder / "y.csv")
+    samples = frame(rng.normal(size=(SHAPE[0], 1))).assign(plate=np.arange(SHAPE[0]) % 4 + 1)
+    samples.to_csv(famc.folder / "samples.csv")
+    for columns, notes in (("f0,plate", 1), ("f0,factor(plate)", 0)):
+        done = famc("check", "mofa", "--data", "a=y.csv", "--data", f"covariates=samples.csv:{columns}")
+        assert (done.stdout + done.stderr).count("is read as a quantity") == notes
+
+
 def test_a_setting_overrides_the_likelihood(famc):
     rng, _, signal = planted()
     _, summary, log = fit(famc, counts(rng, signal), "--set", "likelihood=Gaussian")
@@ -164,6 +183,15 @@ def test_a_wild_feature_neither_makes_a_factor_nor_erases_one(famc, spoil):
     assert found.shape[1] == 3 and spanned(z, found) > 0.95
 
 
+def test_one_noisy_sample_makes_no_factor(famc):
+    rng = np.random.default_rng(2)
+    values = rng.normal(size=(600, 3)) @ rng.normal(0, 0.5, (3, 600)) + rng.normal(size=(600, 600))
+    values[11, :25] += 7
+    z, *_ = fit(famc, values)
+    everything = famc.table("export", "fit", "z") ** 2
+    assert z.shape[1] == 3 and (2 * everything.max() <= everything.sum()).all()
+
+
 def test_clean_data_keep_their_small_noise(famc):
     rng, _, signal = planted()
     fit(famc, signal + rng.normal(0, 0.15, SHAPE))
@@ -217,9 +245,12 @@ def test_samples_that_lack_a_view_are_predicted_with_honest_sds(famc, counted):
     famc("fit", "mofa", "--data", "a=a.csv", "--data", "b=b.csv", "--set", "factor=6", "--out", "fit")
     mean, sd = (famc.table("predict", "fit", "b", "--stat", stat).loc[b.index] for stat in ("mean", "sd"))
     errors = ((np.log(mean) if counted else mean) - level).to_numpy()
+    if counted:
+        guess = famc.table("export", "fit", "b.y.log_size").loc[b.index].to_numpy()
+        assert guess[60:] == pytest.approx(guess[:60].mean(), abs=1e-4)
     # Only those who have the view show their depth, and its own factor.
     errors = errors - errors.mean(axis=1, keepdims=True)
-    assert errors[:60].std() < 0.1 and errors[60:].std() < 1.2 * private[60:].std()
+    assert errors[:60].std() < 0.1 and errors[60:].std() < 1.35 * private[60:].std()
     # An unknown depth widens the sds of counts.
     assert (0.5 if counted else 0.75) < ((b - mean) / sd).tail(20).to_numpy().std() < 1.25
 

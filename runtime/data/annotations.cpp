@@ -155,4 +155,24 @@ std::size_t add_annotations(const std::string& source, std::span<const std::stri
   return labels.size() - std::ranges::count(places, -1);
 }
 
+std::vector<float> distinct_values(std::vector<float> values) {
+  std::erase_if(values, [](float value) { return std::isnan(value); });
+  std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+  return values;
+}
+
+bool look_like_codes(const std::vector<float>& values) {
+  constexpr std::size_t few_codes = 8;
+  // With fewer samples for each, whole numbers are a numbering or a measurement.
+  constexpr std::size_t least_per_code = 3;
+  const std::vector<float> codes = distinct_values(values);
+  const std::size_t known = std::ranges::count_if(values, [](float value) { return !std::isnan(value); });
+  if (codes.size() < 3 || known < least_per_code * codes.size() ||
+      std::ranges::any_of(codes, [](float code) { return code != std::floor(code); }))
+    return false;
+  return codes.size() <= few_codes ||
+         ((codes[0] == 0 || codes[0] == 1) && codes.back() - codes[0] < static_cast<float>(codes.size()));
+}
+
 }  // namespace famc

@@ -19,6 +19,12 @@ struct Annotation {
   std::string input;  ///< the input that it comes from, if the prior of the scores reads that
 };
 
+/// In order, without NaN.
+std::vector<float> distinct_values(std::vector<float> values);
+
+/// Whether they are whole numbers that are few, or that count up from 0 or 1 as the names of clusters do.
+bool look_like_codes(const std::vector<float>& values);
+
 /// The model's label columns along the scores' axis, and its unobserved inputs with a few numbers for each.
 std::vector<Annotation> model_annotations(const Model& model, const Dataset& data, const Side& scores);
 

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/error.hpp"
 #include "compiler/model/kinds.hpp"
 #include "runtime/data/binding/entries.hpp"
 #include "runtime/data/rows.hpp"
@@ -17,6 +18,9 @@
 namespace famc {
 namespace {
 
+/// As a share of the positive entries.
+constexpr double most_stray = 0.01;
+
 /// The non-zero entries of an array whose last axis holds the features.
 class Census {
  public:
@@ -25,7 +29,6 @@ class Census {
   void add(const Array& run) {
     const std::span<const float> values = run.sparse ? run.sparse->values : run.dense;
     marks_[Negatives] += static_cast<double>(count_values(values, [](float x) { return x < 0; }));
-    if (marks_[Negatives] > 0) return;
     marks_[Fractions] += static_cast<double>(count_values(values, has_fraction));
     marks_[Ones] += static_cast<double>(count_values(values, [](float x) { return x == 1; }));
     marks_[OverPercent] += static_cast<double>(count_values(values, [](float x) { return x > 100; }));
@@ -33,7 +36,7 @@ class Census {
       const std::size_t feature = run.sparse ? run.sparse->columns[at] : column;
       column = column + 1 == totals_.size() ? 0 : column + 1;
       const double value = values[at];
-      if (value == 0) continue;
+      if (value <= 0) continue;
       totals_[feature] += value;
       squares_[feature] += value * value;
       ++sizes_[std::bit_cast<std::uint32_t>(values[at]) >> dropped_bits];
@@ -48,6 +51,18 @@ class Census {
   /// `seen` counts each feature's entries, zeros included. Quantiles decide, so that one wild entry does not.
   std::pair<std::string_view, const char*> judge(const std::vector<double>& seen) const {
     if (marks_[Negatives] > 0) return {kinds::continuous, "some are negative"};
+    return judge_the_rest(seen);
+  }
+
+  /// Of counts, a few that are negative are more likely a code for a missing value than a sign of other data.
+  bool are_spoilt_counts(const std::vector<double>& seen) const {
+    return marks_[Negatives] > 0 &&
+           marks_[Negatives] < most_stray * std::reduce(sizes_.begin(), sizes_.end()) &&
+           marks_[Fractions] == 0 && judge_the_rest(seen).first == kinds::counts;
+  }
+
+ private:
+  std::pair<std::string_view, const char*> judge_the_rest(const std::vector<double>& seen) const {
     const double non_zeros = std::reduce(sizes_.begin(), sizes_.end());
     if (marks_[Ones] == non_zeros) return {kinds::binary, "all are 0 or 1"};
     const bool are_whole = 2 * marks_[Fractions] < non_zeros;
@@ -66,7 +81,6 @@ class Census {
                                                   : "they look like estimated or rescaled counts"};
   }
 
- private:
   enum Mark : std::uint8_t { Negatives, Fractions, Ones, OverPercent, MarkCount };
   /// What is left of a float tells its size to within an eighth.
   static constexpr unsigned dropped_bits = 20;
@@ -127,6 +141,10 @@ JudgedKind judge_input(const Model& model, const Input& input, const Array& arra
   } else {
     census.add(array);
   }
+  if (input.seen && census.are_spoilt_counts(seen)) {
+    throw UserError(fmt::format("the values of '{}' look like counts, but a few are negative", input.name),
+                    "write NA for a missing value; if the signs are real, set the likelihood to Gaussian");
+  }
   const auto [kind, reason] = census.judge(seen);
   return {input.name, std::string(kind), reason};
 }
@@ -155,6 +173,7 @@ bool zero_is_missing(const Model& model, const Input& input) {
 
 void note_kinds(const std::vector<JudgedKind>& kinds, Problem& problem) {
   for (const auto& [input, kind, reason] : kinds) {
+    if (!std::ranges::find(problem.model.inputs, input, &Input::name)->seen) continue;
     const auto report = std::ranges::find(problem.inputs, input, &InputReport::name);
     report->notes.push_back(fmt::format("the values are taken as {}, since {}{}", kind, reason,
                                         kind == kinds::intensities ? "; a 0 is read as missing" : ""));

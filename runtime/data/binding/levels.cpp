@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
+#include "runtime/data/annotations.hpp"
 #include "runtime/data/binding/bound.hpp"
 #include "runtime/data/binding/entries.hpp"
 #include "runtime/system/wording.hpp"
@@ -56,6 +57,21 @@ void adopt_levels(TextColumn& texts, const Names& known, Names& notes) {
   }
 }
 
+/// A batch that is numbered would silently get one slope.
+void note_codes(LabelledArray& matrix) {
+  const Dimension& across = matrix.dimensions[1];
+  const std::size_t width = across.labels.size();
+  for (std::size_t column = 0; column < width && across.is_picked; ++column) {
+    if (!across.levels.empty() && !across.levels[column].empty()) continue;
+    std::vector<float> values;
+    for (std::size_t at = column; at < matrix.dense.size(); at += width) values.push_back(matrix.dense[at]);
+    if (!look_like_codes(values)) continue;
+    matrix.notes.push_back(
+        fmt::format("{} is read as a quantity; if its numbers name categories, pick it as factor({})",
+                    in_quotes(across.labels[column]), across.labels[column]));
+  }
+}
+
 }  // namespace
 
 void expand_levels(BoundInput& bound, LabelList known) {
@@ -68,6 +84,7 @@ void expand_levels(BoundInput& bound, LabelList known) {
       across.item == "column" && !matrix.unread && std::ranges::any_of(known, [](const std::string& label) {
         return label.find('=') != std::string::npos;
       });
+  if (known.empty()) note_codes(matrix);
   if (across.levels.empty() && (!may_be_known || std::ranges::none_of(across.labels, is_known))) return;
   across.levels.resize(width);
   if (matrix.sparse) matrix.dense = to_dense(*matrix.sparse, width);

@@ -17,6 +17,8 @@ enum Overall : std::uint8_t { Samples, Depth, Negatives, Fractions, OverOne, Ove
 
 /// No logarithm is larger, and no percentage.
 constexpr double largest_log = 100;
+/// The share of the entries above 1 that may be mistyped.
+constexpr double most_wild = 1e-3;
 
 class Sums {
  public:
@@ -49,7 +51,8 @@ class Sums {
   }
 
   bool are_counts() const {
-    return overall_[Negatives] == 0 && overall_[overall_[Fractions] == 0 ? OverOne : OverLogs] > 0;
+    const bool are_unlogged = overall_[OverLogs] > most_wild * overall_[OverOne];
+    return overall_[Negatives] == 0 && (overall_[Fractions] == 0 ? overall_[OverOne] > 0 : are_unlogged);
   }
   double mean(std::size_t feature) const { return at(feature, Total) / seen(feature); }
   double variance(std::size_t feature) const {
@@ -85,8 +88,8 @@ class Sums {
       if (overall_[Negatives] > 0) continue;
       const bool is_whole = value == std::floor(value);
       if (!is_whole) overall_[Fractions] = 1;
-      if (value > 1) overall_[OverOne] = 1;
-      if (value > largest_log) overall_[OverLogs] = 1;
+      if (value > 1) ++overall_[OverOne];
+      if (value > largest_log) ++overall_[OverLogs];
       const bool is_listed = is_whole && value < static_cast<double>(logs_.size());
       sums[Entropy] +=
           value * ((is_listed ? logs_[static_cast<std::size_t>(value)] : std::log(value)) - log_depth);

@@ -12,20 +12,8 @@
 namespace famc {
 namespace {
 
-constexpr std::size_t few_codes = 8;
-/// With fewer samples for each, whole numbers are a numbering or a measurement.
-constexpr std::size_t least_per_code = 3;
-
-std::vector<float> distinct_values(const Annotation& column) {
-  std::vector<float> values = column.values;
-  std::erase_if(values, [](float value) { return std::isnan(value); });
-  std::ranges::sort(values);
-  values.erase(std::ranges::unique(values).begin(), values.end());
-  return values;
-}
-
 void take_as_categories(Annotation& column) {
-  const std::vector<float> codes = distinct_values(column);
+  const std::vector<float> codes = distinct_values(column.values);
   for (const float code : codes) column.levels.push_back(fmt::to_string(code));
   for (float& value : column.values) {
     if (!std::isnan(value))
@@ -130,16 +118,7 @@ std::optional<std::string> add_sample_columns(const std::string& source, std::sp
 }
 
 bool take_codes_as_categories(Annotation& column) {
-  if (!column.levels.empty()) return false;
-  const std::vector<float> codes = distinct_values(column);
-  const std::size_t known =
-      std::ranges::count_if(column.values, [](float value) { return !std::isnan(value); });
-  if (codes.size() < 3 || known < least_per_code * codes.size() ||
-      std::ranges::any_of(codes, [](float code) { return code != std::floor(code); }))
-    return false;
-  const bool counts_up =
-      (codes[0] == 0 || codes[0] == 1) && codes.back() - codes[0] < static_cast<float>(codes.size());
-  if (codes.size() > few_codes && !counts_up) return false;
+  if (!column.levels.empty() || !look_like_codes(column.values)) return false;
   take_as_categories(column);
   return true;
 }

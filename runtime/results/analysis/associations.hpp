@@ -35,7 +35,7 @@ TestedScores tested_scores(const Model& model, const FactorMatrices& factors);
 std::optional<std::string> add_sample_columns(const std::string& source, std::span<const std::string> labels,
                                               std::vector<Annotation>& columns);
 
-/// Turns whole numbers into categories if they are few, or count up from 0 or 1 as the names of clusters do:
+/// Turns numbers that look like codes into categories:
 /// a test of categories also finds a trend, but not the other way round. Says whether it did.
 bool take_codes_as_categories(Annotation& column);
 

@@ -161,11 +161,12 @@ std::vector<double> size_correlations(const ObservedRuns& observed, const Matrix
 }
 
 /// The entry of largest magnitude in each column.
-std::vector<float> extremes(const Matrix& a) {
+std::vector<float> extremes(const Matrix& a, const Matrix& units) {
   std::vector<float> largest(a.columns);
   for (std::int64_t row = 0; row < a.rows; ++row) {
     for (std::int64_t k = 0; k < a.columns; ++k) {
-      if (std::abs(a[row][k]) > std::abs(largest[k])) largest[k] = a[row][k];
+      const float weight = units.values[row] == 0 ? 0 : a[row][k] / std::abs(units.values[row]);
+      if (std::abs(weight) > std::abs(largest[k])) largest[k] = weight;
     }
   }
   return largest;
@@ -199,7 +200,7 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
         !set.labelled && has_library_size(*observed, model.observations[view.observation].support);
     measured.size_correlations.push_back(has_size ? size_correlations(*observed, scores)
                                                   : std::vector<double>());
-    const std::vector<float> largest = extremes(loadings);
+    const std::vector<float> largest = extremes(loadings, units);
     for (std::int64_t k = 0; k < factors; ++k) {
       if (summary.overall.per_factor[k] <= best_shares[k]) continue;
       best_shares[k] = summary.overall.per_factor[k];
