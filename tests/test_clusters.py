@@ -294,7 +294,6 @@ def test_the_products_of_a_replaced_fit_go_with_it(famc, how):
     bare = listing(famc.folder / "fit")
     famc("report", "fit")
     famc("export", "fit", "z", env=shimmed(famc, SLOW=1))
-    (famc.folder / "fit/response.h5").touch()
     made = listing(famc.folder / "fit")
     assert {"report.html", "fit.cache/z.mean"} < set(made)
     famc(*FIT, "--set", "absent=1", "--out", "fit", how, status=2)

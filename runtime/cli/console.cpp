@@ -1,8 +1,5 @@
 #include "runtime/cli/console.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <fmt/format.h>
 #include <cerrno>
 #include <condition_variable>
@@ -10,6 +7,8 @@
 #include <cstdlib>
 #include <mutex>
 #include <system_error>
+
+#include "runtime/system/platform.hpp"
 
 namespace famc {
 
@@ -21,7 +20,7 @@ std::string_view variable(const char* name) {
 }
 
 struct Console {
-  bool is_terminal = isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb";
+  bool is_terminal = terminal_width().has_value() && variable("TERM") != "dumb";
   bool has_colour = is_terminal && variable("NO_COLOR").empty();
   std::size_t progress_width = 0;  ///< of the line that is showing
   Progress latest;
@@ -53,9 +52,8 @@ void show_progress() {
     return;
   }
   // A line that wraps could not be taken back.
-  winsize window{};
-  const bool has_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
-  std::string shown = line.substr(0, has_width ? window.ws_col - 1 : line.size());
+  const int width = terminal_width().value_or(0);
+  std::string shown = line.substr(0, width > 0 ? width - 1 : line.size());
   if (shown.size() < console().progress_width) shown.resize(console().progress_width, ' ');
   write_to_log("\r" + shown);
   console().progress_width = shown.size();

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <csignal>
 
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/engine/device/cuda.hpp"
+#include "runtime/system/platform.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -16,21 +16,10 @@ namespace {
 
 std::atomic<bool> stop_requested = false;
 
-void catch_signals() {
-  // Schedulers warn of a time limit with the last three. Open MPI passes USR1 and USR2 on to every rank.
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) {
-    const auto before = std::signal(number, [](int) { stop_requested = true; });
-    if (number != SIGINT && number != SIGTERM && before == SIG_IGN)
-      std::signal(number, SIG_IGN);  // as by nohup
-  }
-  // A closed log becomes the error of one write, and no longer ends the process.
-  std::signal(SIGPIPE, SIG_IGN);
-}
-
 /// Until the library first asks, it is reading and has nothing to save, so a signal ends the process at once.
 bool is_stop_requested() {
   static std::once_flag caught;
-  std::call_once(caught, catch_signals);
+  std::call_once(caught, catch_stop_signals, [](int) { stop_requested = true; });
   return stop_requested;
 }
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <csignal>
 #include <cstdio>
 #include <new>
 #include <thread>
@@ -10,6 +9,7 @@
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/console.hpp"
 #include "runtime/system/memory.hpp"
+#include "runtime/system/platform.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {
@@ -47,9 +47,7 @@ void report_failure(const std::string& failure) {
 }
 
 int run(int count, const char* const* words) {
-  // A limit on file size then fails one write, which is cleared up and reported, and does not kill the
-  // process.
-  std::signal(SIGXFSZ, SIG_IGN);
+  survive_file_size_limit();
   const InContext in({.threads = team::take_cores(), .has_ranks = true});
   try {
     team::join();

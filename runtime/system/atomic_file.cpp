@@ -1,22 +1,14 @@
 #include "runtime/system/atomic_file.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <fstream>
 #include <system_error>
 
+#include "runtime/system/platform.hpp"
+
 namespace famc {
 
 namespace fs = std::filesystem;
-
-void flush_to_disk(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
-  const int error = descriptor < 0 || fdatasync(descriptor) != 0 ? errno : 0;
-  if (descriptor >= 0) close(descriptor);
-  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
-}
 
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
   const fs::path partial = fs::path(path).concat(".partial");

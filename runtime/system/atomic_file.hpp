@@ -6,9 +6,6 @@
 
 namespace famc {
 
-/// Waits until the file would outlast a power cut.
-void flush_to_disk(const std::filesystem::path& path);
-
 /// Has `write` fill a file beside `path`, then renames it, so that `path` is always whole. If anything
 /// fails, `path` is as it was.
 void replace_file(const std::filesystem::path& path,

@@ -1,12 +1,9 @@
 #include "runtime/system/open_file.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -32,19 +29,16 @@ std::filesystem::path scratch_folder() {
   return context().scratch.empty() ? std::filesystem::temp_directory_path() : context().scratch;
 }
 
-OpenFile::OpenFile() : name_("the working copy of the data in " + scratch_folder().string()) {
-  std::string path = scratch_folder() / ".famc-XXXXXX";
-  descriptor_ = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor_ < 0) fail("write", name_);
-  unlink(path.c_str());
+OpenFile::OpenFile()
+    : name_("the working copy of the data in " + scratch_folder().string()),
+      descriptor_(Descriptor::nameless_in(scratch_folder())) {
+  if (!descriptor_) fail("write", name_);
 }
 
-OpenFile::OpenFile(int descriptor, std::string name)
-    : name_(std::move(name)), descriptor_(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)) {
-  if (descriptor_ < 0) fail("read", name_);
+OpenFile::OpenFile(Descriptor descriptor, std::string name)
+    : name_(std::move(name)), descriptor_(std::move(descriptor)) {
+  if (!descriptor_) fail("read", name_);
 }
-
-OpenFile::~OpenFile() { close(descriptor_); }
 
 std::int64_t OpenFile::append(std::span<const std::byte> bytes) {
   overwrite(appended_, bytes);
@@ -53,7 +47,7 @@ std::int64_t OpenFile::append(std::span<const std::byte> bytes) {
 
 void OpenFile::overwrite(std::int64_t start, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), start);
+    const std::int64_t count = descriptor_.write(start, bytes);
     if (count < 0) fail("write", name_);
     bytes = bytes.subspan(count);
     start += count;
@@ -62,7 +56,7 @@ void OpenFile::overwrite(std::int64_t start, std::span<const std::byte> bytes) {
 
 void OpenFile::fill(std::int64_t start, std::span<std::byte> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = pread(descriptor_, bytes.data(), bytes.size(), start);
+    const std::int64_t count = descriptor_.read(start, bytes);
     if (count < 0) fail("read", name_);
     if (count == 0) throw std::runtime_error(fmt::format("cannot read {}: it has been cut short", name_));
     bytes = bytes.subspan(count);

@@ -9,6 +9,8 @@
 #include <span>
 #include <string>
 
+#include "runtime/system/platform.hpp"
+
 namespace famc {
 
 std::filesystem::path scratch_folder();
@@ -20,13 +22,10 @@ struct Extent {
 
 class OpenFile {
  public:
-  /// An empty file in the scratch folder. It has no name, so nothing is left however the process ends.
+  /// An empty one, with no name, in the scratch folder.
   OpenFile();
-  /// Keeps a copy of the descriptor. `name` is for messages.
-  OpenFile(int descriptor, std::string name);
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile();
+  /// `name` is for messages.
+  OpenFile(Descriptor descriptor, std::string name);
 
   const std::string& name() const { return name_; }
 
@@ -41,7 +40,7 @@ class OpenFile {
 
  private:
   std::string name_;
-  int descriptor_ = -1;
+  Descriptor descriptor_;
   std::int64_t appended_ = 0;
 };
 

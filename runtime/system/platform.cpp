@@ -1,18 +1,26 @@
 #include "runtime/system/platform.hpp"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <pmmintrin.h>
 #include <sched.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <optional>
 #include <sstream>
+#include <system_error>
 
 namespace famc {
 
@@ -131,6 +139,90 @@ void trim_heap() { malloc_trim(0); }
 void advise_huge_pages(void* start, std::size_t bytes) {
   if (std::align(huge_page, huge_page, start, bytes) != nullptr) madvise(start, bytes, MADV_HUGEPAGE);
 }
+
+Descriptor Descriptor::for_reading(const fs::path& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+Descriptor Descriptor::nameless_in(const fs::path& folder) {
+  std::string path = folder / ".famc-XXXXXX";
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (file) unlink(path.c_str());
+  return file;
+}
+
+Descriptor Descriptor::copy_of(int number) { return Descriptor(fcntl(number, F_DUPFD_CLOEXEC, 0)); }
+
+/// NFS tells other machines only of a lock on a regular file that is open for writing.
+Descriptor Descriptor::locking(const fs::path& path) {
+  while (true) {
+    Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    if (!file) return file;
+    if (flock(file.number_, LOCK_EX | LOCK_NB) != 0)
+      return errno == EWOULDBLOCK ? Descriptor() : std::move(file);
+    // Its last holder may have removed the file since it was opened here.
+    struct stat held{};
+    struct stat named{};
+    if (fstat(file.number_, &held) != 0 || (stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino))
+      return file;
+  }
+}
+
+Descriptor::~Descriptor() {
+  const int error = errno;
+  if (*this) close(number_);
+  errno = error;
+}
+
+std::int64_t Descriptor::size() const { return lseek(number_, 0, SEEK_END); }
+
+std::int64_t Descriptor::read(std::int64_t start, std::span<std::byte> bytes) const {
+  return pread(number_, bytes.data(), bytes.size(), start);
+}
+
+std::int64_t Descriptor::write(std::int64_t start, std::span<const std::byte> bytes) const {
+  return pwrite(number_, bytes.data(), bytes.size(), start);
+}
+
+void flush_to_disk(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  const int error = descriptor < 0 || fdatasync(descriptor) != 0 ? errno : 0;
+  if (descriptor >= 0) close(descriptor);
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
+}
+
+std::optional<fs::path> make_temporary_folder() {
+  std::string path = fs::temp_directory_path() / "famc-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) return std::nullopt;
+  return path;
+}
+
+void* load_library(const std::string& name, std::string& failures, bool is_shared) {
+  void* library = dlopen(name.c_str(), is_shared ? RTLD_NOW | RTLD_GLOBAL : RTLD_NOW);
+  if (library == nullptr) failures += std::string("\n  ") + dlerror();
+  return library;
+}
+
+void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
+
+std::optional<int> terminal_width() {
+  if (isatty(STDERR_FILENO) == 0) return std::nullopt;
+  winsize window{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0;
+}
+
+void catch_stop_signals(void (*handler)(int)) {
+  // Schedulers warn of a time limit with the last three. Open MPI passes USR1 and USR2 on to every rank.
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) {
+    const auto before = std::signal(number, handler);
+    if (number != SIGINT && number != SIGTERM && before == SIG_IGN)
+      std::signal(number, SIG_IGN);  // as by nohup
+  }
+  // A closed log becomes the error of one write, and no longer ends the process.
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+void survive_file_size_limit() { std::signal(SIGXFSZ, SIG_IGN); }
 
 FlushDenormals::FlushDenormals() : saved_(_mm_getcsr()) {
   _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);

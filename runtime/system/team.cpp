@@ -1,6 +1,5 @@
 #include "runtime/system/team.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <mpi.h>
 #include <omp.h>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "compiler/error.hpp"
+#include "runtime/system/platform.hpp"
 
 namespace famc::team {
 namespace {
@@ -41,7 +41,7 @@ int count_in(const char* variable) {
 
 template <class Pointer>
 Pointer symbol(const char* name) {
-  void* address = dlsym(state().library, name);
+  void* address = find_symbol(state().library, name);
   if (address == nullptr) throw UserError(fmt::format("this MPI is not Open MPI: it has no {}", name));
   return reinterpret_cast<Pointer>(address);
 }
@@ -96,8 +96,9 @@ void join() {
   const char* folder = std::getenv("OMPI_LIBDIR_LOC");
   const std::filesystem::path library =
       std::filesystem::path(folder == nullptr ? "" : folder) / "libmpi.so.40";
-  team.library = dlopen(library.c_str(), RTLD_NOW | RTLD_GLOBAL);
-  if (team.library == nullptr) throw UserError(fmt::format("Open MPI could not be loaded: {}", dlerror()));
+  std::string failure;
+  team.library = load_library(library, failure, true);
+  if (team.library == nullptr) throw UserError("Open MPI could not be loaded" + failure);
   int provided = 0;
   FAMC_MPI(MPI_Init_thread, nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   FAMC_MPI(MPI_Comm_rank, world(), &team.rank);

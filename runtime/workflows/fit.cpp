@@ -5,6 +5,7 @@
 
 #include "runtime/results/analysis/option_values.hpp"
 #include "runtime/results/store/resume.hpp"
+#include "runtime/system/platform.hpp"
 #include "runtime/system/team.hpp"
 #include "runtime/workflows/famc.hpp"
 
@@ -27,8 +28,8 @@ void save_or_rescue(Result& result, const fs::path& folder) {
     save_fit(result, folder);
   } catch (const std::runtime_error& error) {
     const std::string fault = error.what() + std::string("\nthe fit ");
-    std::string rescue = fs::temp_directory_path() / "famc-XXXXXX";
-    if (mkdtemp(rescue.data()) == nullptr) throw std::runtime_error(fault + "could not be saved");
+    const std::string rescue = make_temporary_folder().value_or("");
+    if (rescue.empty()) throw std::runtime_error(fault + "could not be saved");
     try {
       save_fit(result, rescue);
     } catch (const std::runtime_error&) {

@@ -13,6 +13,7 @@
 #include "runtime/results/store/fingerprint.hpp"
 #include "runtime/system/atomic_file.hpp"
 #include "runtime/system/memory.hpp"
+#include "runtime/system/platform.hpp"
 #include "runtime/system/team.hpp"
 
 namespace famc {

@@ -14,6 +14,10 @@
 #include "runtime/data/formats/hdf5_filters.hpp"
 #include "runtime/system/wording.hpp"
 
+#ifndef H5_HAVE_THREADSAFE
+#error "Calls run side by side, so famc needs a thread-safe build of HDF5"
+#endif
+
 namespace famc {
 namespace {
 

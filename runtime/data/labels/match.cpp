@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "runtime/data/fields.hpp"
+#include "runtime/system/keys.hpp"
 #include "runtime/system/wording.hpp"
 
 namespace famc {
@@ -244,7 +245,7 @@ Families find_families(LabelList names, std::span<const std::int32_t> among,
                        std::string (&key)(std::string_view)) {
   std::vector<std::pair<std::size_t, std::int32_t>> hashes;
   hashes.reserve(among.size());
-  for (const std::int32_t name : among) hashes.emplace_back(std::hash<std::string>{}(key(names[name])), name);
+  for (const std::int32_t name : among) hashes.emplace_back(hash_of(key(names[name])), name);
   std::ranges::sort(hashes);
   Families families;
   for (std::size_t i = 1; i < hashes.size(); ++i) {
@@ -315,9 +316,7 @@ bool too_few_match(std::int64_t count, std::size_t length, std::size_t other_len
          (count < handful && count * handful < shorter);
 }
 
-std::size_t hash_of_spellings(std::string_view label) {
-  return std::hash<std::string>{}(key_of(label, Leeway::Gaps));
-}
+std::size_t hash_of_spellings(std::string_view label) { return hash_of(key_of(label, Leeway::Gaps)); }
 
 std::optional<MergedColumn> merged_spellings(LabelList names, std::span<const std::int32_t> codes,
                                              std::span<const LabelList> known, bool is_strict) {

@@ -1,6 +1,5 @@
 #include "runtime/engine/device/cuda_libraries.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <nvrtc.h>
 
@@ -8,24 +7,23 @@
 #include <memory>
 
 #include "runtime/engine/device/cuda.hpp"
+#include "runtime/system/platform.hpp"
 
 namespace famc {
 namespace {
 
 constexpr const char* driver_name = "libcuda.so.1";
 
-/// It is never closed: both libraries keep threads and exit handlers.
 void* open_library(const char* what, std::initializer_list<const char*> names, const char* advice) {
   std::string tried;
   for (const char* name : names) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-    tried += fmt::format("\n  {}", dlerror());
+    if (void* library = load_library(name, tried)) return library;
   }
   throw CudaError(fmt::format("{} could not be loaded{}\n  {}", what, tried, advice));
 }
 
 void* symbol(void* library, const char* what, const char* name) {
-  void* address = dlsym(library, name);
+  void* address = find_symbol(library, name);
   if (address == nullptr) throw CudaError(fmt::format("{} is too old: it has no {}", what, name));
   return address;
 }
@@ -57,7 +55,10 @@ std::string log_of(nvrtcProgram program) {
 
 }  // namespace
 
-bool has_cuda_driver() { return dlopen(driver_name, RTLD_NOW | RTLD_LOCAL) != nullptr; }
+bool has_cuda_driver() {
+  std::string ignored;
+  return load_library(driver_name, ignored) != nullptr;
+}
 
 void* driver_symbol(const char* name) {
   static void* const library = open_library("NVIDIA's driver", {driver_name},

@@ -1,10 +1,6 @@
 #include "runtime/results/store/folder.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -29,15 +25,6 @@ constexpr double checkpoint_share = 0.05;
 
 UserError unwritable(const fs::path& path, const std::error_code& error) {
   return UserError{fmt::format("cannot write to the folder {}: {}", path.string(), error.message())};
-}
-
-/// Permissions alone do not tell: the file system may be read-only, or over its quota.
-void try_writing(const fs::path& folder) {
-  std::string probe = folder / ".famc-XXXXXX";
-  const int descriptor = mkstemp(probe.data());
-  if (descriptor < 0) throw unwritable(folder, {errno, std::generic_category()});
-  close(descriptor);
-  unlink(probe.c_str());
 }
 
 void refuse_earlier_results(const fs::path& folder, IfExists if_exists, std::vector<std::string> names) {
@@ -71,7 +58,6 @@ bool is_our_report(const fs::path& file) {
 void list_products(const fs::path& folder, std::vector<fs::path>& files) {
   if (is_our_report(folder / report_file)) files.push_back(folder / report_file);
   if (!fs::exists(folder / fit_file)) return;
-  files.push_back(folder / response_file);
   std::error_code absent;
   for (const fs::path& file : fs::directory_iterator(cache_of(folder / fit_file), absent))
     files.push_back(file);
@@ -96,30 +82,15 @@ void OutputFolder::claim(const std::vector<std::string>& others) {
   std::error_code error;
   created_ = fs::create_directories(path, error);
   if (error) throw unwritable(path, error);
-  try_writing(path);
-  lock();
+  // Permissions alone do not tell: the file system may be read-only, or over its quota.
+  if (Descriptor::nameless_in(path)) lock_ = Descriptor::locking(path / lock_file);
+  if (!lock_ && errno != EWOULDBLOCK) throw unwritable(path, {errno, std::generic_category()});
+  if (!lock_) {
+    created_ = false;
+    throw UserError(fmt::format("another famc is writing to {}", path.string()));
+  }
   refuse_earlier_results(path, if_exists, others);
   if (if_exists != IfExists::Refuse) list_earlier(others);
-}
-
-/// NFS tells other machines only of a lock on a regular file that is open for writing.
-void OutputFolder::lock() {
-  const fs::path file = path / lock_file;
-  for (;; close(std::exchange(lock_, -1))) {
-    lock_ = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (lock_ < 0) throw unwritable(path, {errno, std::generic_category()});
-    if (flock(lock_, LOCK_EX | LOCK_NB) != 0) {
-      // Some network file systems have no locks. That is no reason to refuse a fit.
-      if (errno != EWOULDBLOCK) return;
-      close(std::exchange(lock_, -1));
-      created_ = false;
-      throw UserError(fmt::format("another famc is writing to {}", path.string()));
-    }
-    // Its last holder may have removed the file since it was opened here.
-    struct stat held{};
-    struct stat named{};
-    if (fstat(lock_, &held) != 0 || (stat(file.c_str(), &named) == 0 && held.st_ino == named.st_ino)) return;
-  }
 }
 
 void OutputFolder::list_earlier(const std::vector<std::string>& others) {
@@ -150,11 +121,10 @@ void OutputFolder::remove_earlier() const {
 }
 
 void OutputFolder::release() {
-  if (lock_ >= 0) {
-    unlink((path / lock_file).c_str());
-    close(lock_);
-  }
-  if (created_) rmdir(path.c_str());
+  std::error_code ignored;
+  if (lock_) fs::remove(path / lock_file, ignored);
+  lock_ = {};
+  if (created_) fs::remove(path, ignored);
 }
 
 void OutputFolder::require_space(double bytes) const {
@@ -192,7 +162,9 @@ void keep_in_cache(const fs::path& file, const std::string& what,
     fs::create_directory(file.parent_path());
     replace_text(file, write);
   } catch (const std::system_error& error) {
-    rmdir(file.parent_path().c_str());
+    std::error_code ignored;
+    if (fs::is_directory(fs::symlink_status(file.parent_path(), ignored)))
+      fs::remove(file.parent_path(), ignored);
     notify(fmt::format("note: {} will be computed again, for want of a place in {}: {}", what,
                        file.parent_path().string(), error.code().message()));
   }

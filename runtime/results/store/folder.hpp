@@ -7,6 +7,7 @@
 #include <span>
 
 #include "runtime/system/context.hpp"
+#include "runtime/system/platform.hpp"
 
 namespace famc {
 
@@ -14,7 +15,6 @@ inline constexpr const char* fit_file = "fit.h5";
 inline constexpr const char* summary_file = "summary.json";
 inline constexpr const char* variance_file = "variance_explained.tsv";
 inline constexpr const char* report_file = "report.html";
-inline constexpr const char* response_file = "response.h5";
 inline constexpr const char* activity_file = "activity.tsv";  ///< beside the fit of a network
 inline constexpr const char* runs_folder = "runs";            ///< the fits of a search, finished or not
 inline constexpr const char* tables_file = "tables.json";     ///< its results, for the report
@@ -50,12 +50,11 @@ class OutputFolder {
 
  private:
   void claim(const std::vector<std::string>& others);
-  void lock();
   void list_earlier(const std::vector<std::string>& others);
   void release();
 
   bool created_ = false;
-  int lock_ = -1;
+  Descriptor lock_;
   mutable std::vector<std::filesystem::path> earlier_;
 };
 

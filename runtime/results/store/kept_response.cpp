@@ -1,8 +1,6 @@
 #include "runtime/results/store/kept_response.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "runtime/infer/linear_response.hpp"
 #include "runtime/results/store/fingerprint.hpp"
@@ -46,11 +44,10 @@ std::uint64_t sealed(const Response& response, std::uint64_t key) {
 
 /// Nothing if the file is absent, damaged, or of another fit.
 std::optional<Response> read_kept(const fs::path& path, std::uint64_t key) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return std::nullopt;
-  Response response{.file = std::make_shared<OpenFile>(descriptor, path.string())};
-  const auto size = static_cast<double>(lseek(descriptor, 0, SEEK_END));
-  close(descriptor);
+  Descriptor descriptor = Descriptor::for_reading(path);
+  if (!descriptor) return std::nullopt;
+  const auto size = static_cast<double>(descriptor.size());
+  Response response{.file = std::make_shared<OpenFile>(std::move(descriptor), path.string())};
   const auto fits = [&](std::int64_t count, double each) {
     return count >= 0 && static_cast<double>(count) * each <= size;
   };

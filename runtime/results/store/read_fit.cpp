@@ -141,7 +141,7 @@ std::optional<SavedMatrix> find_streamable(const Group& group, const Model& mode
 std::shared_ptr<const OpenFile> keep_open(const HighFive::File& file) {
   void* descriptor = nullptr;
   if (H5Fget_vfd_handle(file.getId(), H5P_DEFAULT, &descriptor) < 0) throw Damaged("it cannot be kept open");
-  return std::make_shared<OpenFile>(*static_cast<int*>(descriptor), file.getName());
+  return std::make_shared<OpenFile>(Descriptor::copy_of(*static_cast<int*>(descriptor)), file.getName());
 }
 
 Array read_array(const Group& group, const Input& input, const Graph& graph,
