@@ -15,6 +15,8 @@ constexpr double tile_floats = 32768;
 constexpr double streamed_tile_floats = 131072;
 /// Multiply-adds that one float of a task's partial sums should be spread over.
 constexpr double work_per_partial = 1000;
+/// Floats of all the tasks' partial sums together, unless that leaves very few tasks.
+constexpr double most_partials = 1 << 27;
 /// Floats of the dense operand that a sparse kernel visits at random.
 constexpr std::int64_t block_floats = 131072;
 constexpr std::int64_t widest_block = 8192;
@@ -138,8 +140,10 @@ Tiling tile_dense(const Jobs& jobs, Target target, std::span<const Stage> stages
          2 * ceil_div(size, width) < target.wanted_tasks &&
          2 * ceil_div(size, width) * partials <= cached_partials / 4)
     width /= 2;
-  const auto affordable = target.workers > 1 ? cached_partials / partials
-                                             : static_cast<std::int64_t>(work / work_per_partial) / partials;
+  const auto affordable =
+      target.workers > 1
+          ? cached_partials / partials
+          : static_cast<std::int64_t>(std::min(work / work_per_partial, most_partials)) / partials;
   target.most_tasks =
       std::clamp(affordable, target.most_tasks / (target.workers > 1 ? 4 : 8), target.most_tasks);
   return {.width = width,
@@ -178,6 +182,11 @@ class Allocator {
     std::size_t last;
     std::int64_t begin;
     std::int64_t end;
+  };
+
+  struct Tenancy {
+    Storage storage;
+    int last_kernel;
   };
 
   Tiling tile(std::span<const Stage> kernel) const {
@@ -235,9 +244,21 @@ class Allocator {
     } else if (in_tile) {
       memory_.slots[slot] =
           lease(axes, {stage.nest.lane}, loop_around(index).first, loop_around(last).second);
+    } else if (slot.kind == Slot::Kind::Value && !stage.nest.stands_alone()) {
+      memory_.slots[slot] = in_shared_buffer(slot, stage, stages_[last].kernel);
     } else {
       memory_.slots[slot] = in_buffer(slot, stage);
     }
+  }
+
+  /// That of a value with the same axes which no kernel reads any more, so that its padding is still zero.
+  Storage in_shared_buffer(const Slot& slot, const Stage& stage, int last_kernel) {
+    auto& tenancies = tenancies_[slot.node->axes];
+    const auto vacant =
+        std::ranges::find_if(tenancies, [&](const Tenancy& one) { return one.last_kernel < stage.kernel; });
+    if (vacant == tenancies.end()) return tenancies.emplace_back(in_buffer(slot, stage), last_kernel).storage;
+    vacant->last_kernel = last_kernel;
+    return vacant->storage;
   }
 
   Storage in_buffer(const Slot& slot, const Stage& stage) {
@@ -285,6 +306,7 @@ class Allocator {
   Memory memory_;
   std::map<Slot, std::vector<std::pair<std::size_t, Read>>> reads_;
   std::vector<Lease> leases_;
+  std::map<Axes, std::vector<Tenancy>> tenancies_;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace famc {
 namespace {
 
-/// The lists of outputs that come before those of the passes.
+/// Of the lists of outputs that follow the passes.
 enum Place : std::uint8_t {
   SharedExact,
   SharedSampled,
@@ -16,7 +16,7 @@ enum Place : std::uint8_t {
   RowsExact,
   RowsSampled,
   RowsResponding,
-  FirstPass
+  PlaceCount
 };
 
 BlockModel make_block(const Excerpts& excerpts, const Model& model, const Dataset& data,
@@ -80,29 +80,34 @@ BlockSummaries::Summaries BlockSummaries::run(const Sink& sink) {
   Graph& graph = *block_.model.graph;
   Outputs all = outputs();
   const std::vector<Pass> passes = extract_totals(graph, all, block_.samples);
-  std::vector<Outputs> lists(FirstPass);
+  std::vector<Outputs> lists(PlaceCount);
   for (std::size_t i = 0; i < all.size(); ++i) {
     const Place exact = all[i].target->axes.has(block_.samples) ? RowsExact : SharedExact;
     const std::size_t sampled = formulas_.exact.size();
     lists[exact + (i < sampled ? 0 : i < sampled + formulas_.sampled.size() ? 1 : 2)].push_back(all[i]);
   }
-  for (const Pass& pass : passes) lists.push_back(pass.each_block);
-  std::vector<kernel::Program> programs;
-  programs.reserve(lists.size());
-  for (const Outputs& list : lists)
-    programs.emplace_back(kernel::lower(graph, list, host_target())).runs = 1000;
-  const std::vector<Executable> executables = runner_.load(programs);
+  const auto lower = [&](const Outputs& list) {
+    kernel::Program program = kernel::lower(graph, list, host_target());
+    program.runs = 1000;
+    return program;
+  };
   for_each_part(formulas_.guides, posterior_, [&](Node leaf, const std::vector<float>& entries) {
     if (!entries.empty() && !runner_.is_per_block(leaf->tensor)) runner_.upload(leaf, entries);
   });
 
-  for (std::size_t i = 0; i < passes.size(); ++i) {
-    sweep(runner_.per_block(programs[FirstPass + i]), [&](const Window&, const std::vector<Block>&) {
-      runner_.run(executables[FirstPass + i]);
-      runner_.add_parts(passes[i].totals);
+  // One at a time, so that only one holds its working arrays.
+  for (const Pass& pass : passes) {
+    const kernel::Program program = lower(pass.each_block);
+    const Executable executable = runner_.load({program})[0];
+    sweep(runner_.per_block(program), [&](const Window&, const std::vector<Block>&) {
+      runner_.run(executable);
+      runner_.add_parts(pass.totals);
     });
-    runner_.deliver(passes[i].totals, 1);
+    runner_.deliver(pass.totals, 1);
   }
+  std::vector<kernel::Program> programs(lists.size());
+  std::ranges::transform(lists, programs.begin(), lower);
+  const std::vector<Executable> executables = runner_.load(programs);
   BlockRunner::Buffers buffers;
   for (const Place place : {RowsExact, RowsSampled, RowsResponding})
     buffers = runner_.per_block(programs[place], buffers);
