@@ -34,7 +34,7 @@ Jobs::Jobs(Graph& graph, const std::vector<Output>& outputs, const Target& targe
   sparse = find_sparse_sums(values);
   for (const Node node : reachable(values)) {
     if (node->op != Op::Leaf) continue;
-    if (node->has(Role::State)) state_spaces_.push_back(node->axes);
+    if (node->has(Role::State)) state_spaces_.insert(node->axes);
     if (node->pattern >= 0) sparse_spaces_.insert(node->axes);
   }
   for (auto& [space, job] : stores) {

@@ -118,7 +118,7 @@ class Jobs {
   void link();
 
   std::set<Node> targets_;
-  std::vector<Axes> state_spaces_;
+  std::set<Axes> state_spaces_;
   std::set<Axes> sparse_spaces_;
 };
 

@@ -39,8 +39,11 @@ std::string describe_ending(const Fit& fit, const FitOptions& options, double se
                            : warning + "To go on, add --resume and a larger --max-steps.\n";
     case Status::Stalled: return warning + "More steps have stopped helping. A firmer prior on it may.\n";
     case Status::Diverged:
-      return fmt::format("error: the fit diverged at step {}: {}\nThe last finite state was kept.\n",
-                         fit.steps, fit.failure);
+      return fmt::format(
+          "error: the fit diverged at step {}: {}\n{}\n", fit.steps, fit.failure,
+          fit.steps == 0
+              ? "Nothing had moved yet: check that its values and parameters are within their range."
+              : "The last finite state was kept.");
     case Status::Interrupted:
       return fmt::format("Interrupted at step {}. To go on, add --resume.\n", fit.steps);
   }

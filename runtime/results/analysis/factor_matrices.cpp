@@ -45,7 +45,8 @@ std::vector<FactorMatrices> factor_matrices(
     for (const FactorView& view : set.views) {
       const Observation& observation = model.observations[view.observation];
       const NamedSide loadings = name_side(model, data, view.loadings, set.factor, correction);
-      all.back().views.push_back({view_name(model, observation.name), observation.support, loadings});
+      all.back().views.push_back(
+          {view_name(model, observation.name), underlying_support(observation), loadings});
       requests.insert(requests.end(), {loadings.mean, loadings.sd});
     }
   }
