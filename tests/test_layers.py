@@ -49,7 +49,9 @@ def test_no_two_headers_define_one_type():
 
 
 def test_one_file_knows_the_platform():
-    calls = re.compile(r'<(sys/\w+|unistd|fcntl|dlfcn|sched|malloc|\w+intrin)\.h>|<csignal>|mk\w+temp|"/?proc/')
+    calls = re.compile(
+        r'<(sys/\w+|unistd|fcntl|dlfcn|sched|malloc|\w+intrin)\.h>|<csignal>|mk\w+temp|"/?proc/'
+    )
     assert [str(path) for path, text in SOURCES.items() if calls.search(text)] == [
         "runtime/system/platform.cpp"
     ]

@@ -6,6 +6,9 @@
 namespace famc {
 namespace {
 
+/// A matrix product of data alone that has no more is kept, whatever else the fit holds.
+constexpr double few_entries = 1 << 21;
+
 bool is_dot(Node node, const Axes& pair) {
   if (!is_contraction(node) || summed_axes(node).size() != 1) return false;
   return std::ranges::all_of(node[0]->operands, [&](Node side) {
@@ -99,7 +102,8 @@ bool is_wide(Node node) {
   const auto is_no_smaller = [&](const Tensor& tensor) {
     return tensor.role == Role::Latent && graph.volume(Axes(tensor.axes)) >= graph.volume(node->axes);
   };
-  if (node->is_fixed() && is_contraction(node) && std::ranges::any_of(graph.tensors, is_no_smaller))
+  if (node->is_fixed() && is_contraction(node) &&
+      (graph.volume(node->axes) <= few_entries || std::ranges::any_of(graph.tensors, is_no_smaller)))
     return false;
   // Views change the names of the axes, so what lies under them is compared by the axes' originals.
   const std::multiset<Axis> own = graph.originals(node->axes);
