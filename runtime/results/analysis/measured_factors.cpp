@@ -165,7 +165,7 @@ std::vector<float> extremes(const Matrix& a, const Matrix& units) {
   std::vector<float> largest(a.columns);
   for (std::int64_t row = 0; row < a.rows; ++row) {
     for (std::int64_t k = 0; k < a.columns; ++k) {
-      const float weight = units.values[row] == 0 ? 0 : a[row][k] / std::abs(units.values[row]);
+      const float weight = units[row][0] == 0 ? 0 : a[row][k] / std::abs(units[row][0]);
       if (std::abs(weight) > std::abs(largest[k])) largest[k] = weight;
     }
   }
