@@ -95,8 +95,9 @@ class Newton {
     const Solution solution = solve(is_exact);
     if (solution.gain == 0) return {};
     std::vector<Slope> slopes(solution.squares.size());
-    // Draws only inflate a gain, so one that is small as it stands needs no more of them.
-    if (pairs > 0 && options_.most_pairs > 1) {
+    // Draws only inflate a gain, so one that is small as it stands needs no more of them. An exact solution
+    // is worth taking all the same.
+    if (!is_exact && pairs > 0 && options_.most_pairs > 1) {
       const Verdict plain = judge(solution, slopes, 0, 1, is_exact);
       if (plain.excess <= 1) return plain;
     }
