@@ -95,6 +95,12 @@ bool Ascent::set_out() {
   return first.failure.empty();
 }
 
+void Ascent::settle() {
+  at.phase = Phase::Settle;
+  // The steps have stalled at the full rate already.
+  if (is_noisy()) at.cuts = 1;
+}
+
 double Ascent::rate() const { return std::pow(cut, at.cuts + at.setbacks); }
 double Ascent::least_gain() const { return stall * std::max(entries_, 1.0); }
 
@@ -258,8 +264,7 @@ bool Ascent::prefers(const Posterior& proposal, const Posterior& incumbent, doub
   bool is_going = set_out(proposal);
   for (int round = 0; is_going && !team::any(context().is_cancelled && context().is_cancelled()); ++round) {
     const double before = at.objective;
-    for (int i = 0; i < std::min<std::int64_t>(window, (round + 1) * window / 2); ++i, ++at.trial_steps)
-      step();
+    for (int i = 0; i < std::min<std::int64_t>(window, (round + 1) * window / 2); ++i) step();
     const Measurement now = objective().measure();
     at.objective = now.value;
     if (now.value > bar && now.likelihood > least_likelihood && objective().mean(2 * window) > wanted)

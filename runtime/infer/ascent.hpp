@@ -27,6 +27,9 @@ class Ascent {
   /// The same from where they are.
   bool set_out();
 
+  /// Enters the last phase.
+  void settle();
+
   enum class Outcome : std::uint8_t { Going, Measured, Arrived, Diverged };
   /// One step, and after a window of them a review. It has `Arrived` at the end of the position's phase.
   Outcome advance();

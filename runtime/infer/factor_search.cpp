@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -43,6 +44,9 @@ bool is_lonely(std::span<const float> scores) {
   const double largest = std::ranges::max(scores, {}, [](float score) { return std::abs(score); });
   return 2 * largest * largest > std::inner_product(scores.begin(), scores.end(), scores.begin(), 0.0);
 }
+
+/// Axes beyond the bits share one, and may then be filled less often.
+std::uint32_t bit_of(std::size_t axis) { return std::rotl(1U, static_cast<int>(axis)); }
 
 /// The index of the first that is 1 from `first` on, or their number.
 std::int64_t next_free(const std::vector<float>& dropped, std::int64_t first = 0) {
@@ -114,7 +118,10 @@ bool FactorSearch::drop_idle() {
   if (idle.empty()) return false;
   ascent_.objective().make_room();
   Posterior posterior = ascent_.objective().posterior();
-  for (const auto& [axis, k] : idle) drop_factor(model_, all[axis], k, posterior);
+  for (const auto& [axis, k] : idle) {
+    drop_factor(model_, all[axis], k, posterior);
+    ascent_.at.overfilled |= ascent_.at.filled & bit_of(axis);
+  }
   ascent_.set_out(posterior);
   return true;
 }
@@ -165,12 +172,23 @@ FactorSearch::Outcome FactorSearch::drop_weakest(std::size_t axis, const Switche
       chosen.push_back(k);
   }
   if (with_its_like && chosen.size() == 1) return Outcome::Rejected;
-  return propose(
+  const Outcome outcome = propose(
       [&](Posterior& posterior) {
         for (const std::int64_t k : chosen) drop_factor(model_, switches, k, posterior);
         return true;
       },
       noise_level(switches) * static_cast<double>(chosen.size()));
+  if (outcome == Outcome::Kept) ascent_.at.overfilled |= ascent_.at.filled & bit_of(axis);
+  return outcome;
+}
+
+/// A residual that has given more factors than could stay has no more to give.
+FactorSearch::Outcome FactorSearch::fill(std::size_t axis, const Switches& switches) {
+  if ((ascent_.at.overfilled & bit_of(axis)) != 0) return Outcome::Rejected;
+  const Outcome outcome =
+      propose([&](Posterior& posterior) { return add_from_residual(switches, posterior); });
+  if (outcome == Outcome::Kept) ascent_.at.filled |= bit_of(axis);
+  return outcome;
 }
 
 FactorSearch::Outcome FactorSearch::try_move(int number) {
@@ -187,8 +205,7 @@ FactorSearch::Outcome FactorSearch::try_move(int number) {
           return propose([&](Posterior& posterior) { return hand_over(own, k, all[other], posterior); });
       }
     }
-    if (number-- == 0)
-      return propose([&](Posterior& posterior) { return add_from_residual(own, posterior); });
+    if (number-- == 0) return fill(axis, own);
   }
   return Outcome::NoneLeft;
 }

@@ -46,6 +46,7 @@ class FactorSearch {
   /// `change` gets a copy of the posterior, on the leader, and says whether it has anything to propose.
   Outcome propose(const std::function<bool(Posterior&)>& change, double most_lost = HUGE_VAL);
   Outcome drop_weakest(std::size_t axis, const Switches& switches, bool with_its_like);
+  Outcome fill(std::size_t axis, const Switches& switches);
   bool add_from_residual(const Switches& switches, Posterior& posterior);
   bool hand_over(const Switches& from, std::int64_t k, const Switches& to, Posterior& posterior);
 

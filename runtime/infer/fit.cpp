@@ -110,8 +110,9 @@ class Course {
       case Phase::Rough:
       case Phase::Search:
         if (searches() && search_.drop_idle()) break;
-        at_.phase = searches() ? Phase::Search : Phase::Settle;
+        at_.phase = Phase::Search;
         at_.move = 0;
+        if (!searches()) ascent_.settle();
         break;
       case Phase::Settle:
         if (has_runaway()) return Status::Diverged;
@@ -122,11 +123,13 @@ class Course {
 
   void search() {
     const Position before = at_;
+    if (at_.before_search == 0) at_.before_search = at_.steps;
     const FactorSearch::Outcome outcome = search_.try_move(at_.move++);
+    at_.trial_steps = at_.steps - at_.before_search;
     if (outcome == FactorSearch::Outcome::Kept) {
       at_.phase = Phase::Rough;
     } else if (outcome == FactorSearch::Outcome::NoneLeft) {
-      at_.phase = Phase::Settle;
+      ascent_.settle();
       search_.grow() ? begin_afresh() : search_.drop_lonely();
     } else if (team::any(context().is_cancelled && context().is_cancelled())) {
       // The move is tried again when the fit is resumed.
@@ -159,7 +162,7 @@ class Course {
                          100.0 * at_.pilot_groups / at_.groups));
     for (const int variable : given_variables(given_)) start.posterior[variable] = given_[variable];
     ascent_.held = start.informed;
-    at_.steps = at_.trial_steps = 0;
+    at_.steps = at_.before_search = at_.trial_steps = 0;
     fit_.trace.clear();
     // An objective that overflows may do so through the guides' widths alone.
     const auto sets_out = [&] {

@@ -72,10 +72,12 @@ class Newton {
 
   void take(const std::vector<bool>& is_free, bool is_exact) {
     curvature_.confine(objective_, is_free);
-    int pairs = objective_.plan().draws() ? std::min(fewest_pairs, options_.most_pairs) : 0;
+    // A solution that is cut short does not repay as many draws.
+    most_pairs_ = is_exact ? options_.most_pairs : std::max(options_.most_pairs / fewest_pairs, 1);
+    int pairs = objective_.plan().draws() ? std::min(fewest_pairs, most_pairs_) : 0;
     Verdict verdict = attempt(pairs, is_exact);
-    while (verdict.excess > 1 && pairs > 0 && pairs < options_.most_pairs)
-      verdict = attempt(pairs = std::min(4 * pairs, options_.most_pairs), is_exact);
+    while (verdict.excess > 1 && pairs > 0 && pairs < most_pairs_)
+      verdict = attempt(pairs = std::min(4 * pairs, most_pairs_), is_exact);
     // A variable's tolerance could hide a few of its entries. Exact solutions are cheap while they converge.
     const bool polishes = is_exact && pairs == 0 && options_.moves && options_.most_pairs > 1;
     for (double before = HUGE_VAL;
@@ -134,7 +136,7 @@ class Newton {
       const double left = apparent - noise + (noise / std::sqrt(entries_of(i)));
       const double allowed =
           tolerance_of(i, is_exact) +
-          ((noise + (slopes[i].sd() / std::sqrt(std::max(pairs, 1)))) * pairs / options_.most_pairs);
+          ((noise + (slopes[i].sd() / std::sqrt(std::max(pairs, 1)))) * pairs / most_pairs_);
       const double excess = std::isfinite(solution.gain) ? left / allowed : HUGE_VAL;
       if (excess > verdict.excess) verdict = {i, excess, verdict.remaining};
     }
@@ -221,6 +223,7 @@ class Newton {
   const NewtonOptions& options_;
   Measurement& height_;
   std::int64_t draw_;
+  int most_pairs_ = 1;
 };
 
 }  // namespace
