@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 
-// The binary must run on any x86-64, so the inner loops are compiled twice and picked when it is loaded.
-#ifdef __x86_64__
+// The binary must run on any x86-64, so the inner loops are compiled twice and picked when it is loaded. That
+// is before ThreadSanitizer has started.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FAMC_CLONED [[gnu::target_clones("arch=x86-64-v3", "default")]]
 #else
 #define FAMC_CLONED
