@@ -303,3 +303,25 @@ def test_a_squared_difference_over_edges_costs_in_proportion_to_them(famc, penal
         text = famc("explain", "m.fam", "--data=y=y.csv", *(f"--data={pair}" for pair in data)).stdout
         costs.append(float(text.split("costs about ")[1].split()[0]))
     assert costs[1] / costs[0] == pytest.approx(4, rel=0.05)
+
+
+@pytest.mark.parametrize("difference", ["w[gene = a] - w[gene = b]", "sum(gene, (a - b) * w)"])
+def test_a_difference_over_edges_has_an_exact_expectation(difference):
+    """Some edges join a gene to itself, and so add nothing."""
+    rng = np.random.default_rng(0)
+    ends = rng.integers(60, size=(2, 300))
+    ends[1, :20] = ends[0, :20]
+    incidence = np.eye(60)[ends[0]] - np.eye(60)[ends[1]]
+    precision, y = 2 * np.eye(60) + incidence.T @ incidence, rng.normal(size=60)
+    text = f"""axis gene, edge
+    data y[gene]
+    data a[edge] : gene
+    data b[edge] : gene
+    latent w[gene] ~ Normal(0, 1)
+    observe y ~ Normal(w, 1)
+    target += -({difference})^2 / 2"""
+    a, b = (column([f"r{i}" for i in end]) for end in ends)
+    fit = package.fit(text, {"y": column(y), "a": a, "b": b}, **QUIET)
+    mean = np.linalg.solve(precision, y)
+    best = (y @ (mean - y) - np.log(2 * np.pi * np.diag(precision)).sum()) / 2
+    assert fit.summary["elbo"] == pytest.approx(best, abs=0.02)

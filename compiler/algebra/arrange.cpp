@@ -1,6 +1,7 @@
 #include "compiler/algebra/arrange.hpp"
 
 #include <optional>
+#include <ranges>
 #include <set>
 
 #include "compiler/algebra/contract.hpp"
@@ -27,6 +28,28 @@ int holes_of(Node factor) {
   return factor->op == Op::Leaf && factor->pattern >= 0 ? tensor_of(factor).source : -1;
 }
 
+bool is_label_column(Node node) { return node->op == Op::Leaf && node->has(Role::Labels); }
+
+/// Its square is exact when multiplied out, and far sparser.
+bool is_of_label_columns(Node node) {
+  return node->is_fixed() && std::ranges::all_of(linear_form(node).terms | std::views::keys, is_label_column);
+}
+
+/// Two label columns meet only in the rows where they agree, so their product needs the non-zeros of one.
+void join_label_columns(Graph& graph, ProductForm& product) {
+  const auto label_of = [&](Node column) {
+    const Axis labels = tensor_of(column).axes[1];
+    return sum({labels}, column * (graph.position(labels) + 1));
+  };
+  std::map<Axes, Node> firsts;
+  for (const auto& [base, exponent] : std::map(product.powers)) {
+    if (!is_label_column(base) || exponent <= 0) continue;
+    const Node first = firsts.try_emplace(base->axes, base).first->second;
+    if (first != base && tensor_of(first).axes == tensor_of(base).axes)
+      product = product.without(base).times(apply(Op::Equal, {label_of(first), label_of(base)}));
+  }
+}
+
 /// Splits one sum into monomials.
 class Expansion {
  public:
@@ -40,6 +63,7 @@ class Expansion {
       Monomial next = std::move(pending.back());
       pending.pop_back();
       if (!drop_absent_data(next.product)) continue;
+      join_label_columns(graph_, next.product);
       if (done.size() + pending.size() >= most_monomials || !split(next, pending))
         done.push_back(std::move(next));
     }
@@ -91,6 +115,7 @@ class Expansion {
   }
 
   bool opens(Node base, double exponent) {
+    if (base->op == Op::Add && exponent == 2 && is_of_label_columns(base)) return wide(base);
     const bool linear = base->op == Op::Add || base->op == Op::Sum;
     return linear && (exponent == 1 || (exponent == 2 && squares_)) && !pinned_.contains(base) &&
            !base->vanishes() && wide(base);
@@ -150,7 +175,7 @@ class Expansion {
       // Two lookups through one label column pick the same label, so they share one sum.
       const auto picks_label = [&](const auto& factor) {
         const Node base = factor.first;
-        return base->op == Op::Leaf && base->has(Role::Labels) && tensor_of(base).axes[1] == bound &&
+        return is_label_column(base) && tensor_of(base).axes[1] == bound &&
                outer.product.powers.contains(base) && summed_axes(inner).size() == 1;
       };
       if (std::ranges::any_of(factors, picks_label)) continue;

@@ -40,7 +40,6 @@ Cost dense_cost(Node node) {
 
 Cost cost_of(const std::vector<Node>& roots) {
   const std::map<Node, SparseSum> sparse = find_sparse_sums(roots);
-  const auto is_hoisted = [](Node node) { return node->is_fixed() && !is_wide(node); };
   std::set<Node> in_every_run;
   for (std::vector<Node> pending = roots; !pending.empty();) {
     const Node node = pending.back();

@@ -31,4 +31,7 @@ std::vector<Node> dense_nodes(const std::vector<Node>& roots, const std::map<Nod
 /// a predictor over cells and genes, or a function of sparse data that fills in its zeros.
 bool is_wide(Node node);
 
+/// Whether a node is worked out once and kept, however often a program that needs it runs.
+inline bool is_hoisted(Node node) { return node->is_fixed() && !is_wide(node); }
+
 }  // namespace famc

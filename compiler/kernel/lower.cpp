@@ -180,7 +180,7 @@ std::vector<Output> hoist_fixed_values(Graph& graph, std::vector<Output>& output
   const std::function<Node(Node)> visit = [&](Node node) {
     if (node->operands.empty()) return node;
     if (const auto found = done.find(node); found != done.end()) return found->second;
-    if (node->is_fixed() && !is_wide(node)) {
+    if (is_hoisted(node)) {
       setup.push_back(
           {graph.add_tensor(
                {.name = fmt::format("fixed{}", node->id), .axes = node->axes.list(), .sign = node->sign}),

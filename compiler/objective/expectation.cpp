@@ -218,11 +218,21 @@ class Integrator {
         total = total + variance(group[i]);
         for (std::size_t j = 0; j < i; ++j) {
           if (independent_groups({group[i], group[j]}).size() == 2) continue;
-          total = total + 2 * (mean(group[i] * group[j]) - mean(group[i]) * mean(group[j]));
+          total = total + 2 * covariance(group[i], group[j]);
         }
       }
     }
     return total;
+  }
+
+  Node covariance(Node a, Node b) {
+    if (is_scaled(a)) return a[0] * covariance(a[1], b);
+    if (is_scaled(b)) return b[0] * covariance(a, b[1]);
+    if (a->op != Op::Lookup || b->op != Op::Lookup || a[0] != b[0] || a->from != b->from)
+      return mean(a * b) - mean(a) * mean(b);
+    // Two lookups of independent entries vary together only where they pick the same one.
+    require_independence(a);
+    return sum({a->from}, a[1] * b[1] * variance(a[0]));
   }
 
   static Moments product_of(const Moments& a, const Moments& b) {
@@ -262,7 +272,7 @@ class Integrator {
     return mean_of_product(ProductForm(group).times(group)) - pow(mean_of_product(group), 2);
   }
 
-  /// Of the entries that a running sum adds up.
+  /// Of the entries that a running sum adds up, or a lookup picks from.
   void require_independence(Node node) const {
     std::set<Node> tied = leaves_shared_along(node[0], node->from);
     for (const Node leaf : random_leaves(node[0])) {
