@@ -268,6 +268,7 @@ void add_report(CLI::App& command, Arguments& arguments) {
       ->type_name("GMT");
   command.add_option("--gold", arguments.report.gold, "Draw precision and recall against this network")
       ->type_name("PATH");
+  command.add_flag("--sds", arguments.report.always_sds, "Show sds even of a very large fit");
   add_resources(command, arguments);
 }
 

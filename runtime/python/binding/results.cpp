@@ -98,15 +98,14 @@ void bind_results(nb::module_& module) {
   ask("export", [](const Result& self, Format format, Text file, const Names& annotate, const Call& call) {
     export_file(self, format, file, annotate, call.context());
   });
-  ask("report", [](const Result& self, const Names& annotate, Text gold, Text sets, const Call& call) {
-    return report(self, {annotate, gold, sets}, call.context());
-  });
+  ask("report", [](const Result& self, const Names& annotate, Text gold, Text sets, bool sds,
+                   const Call& call) { return report(self, {annotate, gold, sets, sds}, call.context()); });
 
   module.def("load", [](Text path, const Call& call) { return load(path, call.context()); }, without_gil);
   module.def(
       "report",
-      [](Text folder, const Names& annotate, Text gold, Text sets, const Call& call) {
-        return report(std::filesystem::path(folder), {annotate, gold, sets}, call.context());
+      [](Text folder, const Names& annotate, Text gold, Text sets, bool sds, const Call& call) {
+        return report(std::filesystem::path(folder), {annotate, gold, sets, sds}, call.context());
       },
       without_gil);
 }

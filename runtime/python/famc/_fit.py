@@ -118,14 +118,17 @@ class Fit:
             raise TypeError(f"expected an AnnData or a MuData, not a {type(data).__name__}")
         annotate(data, self._run(self._own().sides), view, self.summary, self._result.source)
 
-    def report(self, *, annotate: Any = None, sets: Any = None, gold: Any = None) -> Report:
+    def report(
+        self, *, annotate: Any = None, sets: Any = None, gold: Any = None, sds: bool = False
+    ) -> Report:
         """A page of figures, which a notebook shows inline.
 
         `annotate` is as in `associate`, `sets` as in `enrich`, and `gold` a network to score the edges against.
+        A very large fit is shown without sds, unless `sds` asks for them.
         """
         with Sources() as sources:
             files = sources.sheets(annotate), sources.file("gold", gold), sources.sets(sets)
-            return Report(self._run(lambda call: self._own().report(*files, call)))
+            return Report(self._run(lambda call: self._own().report(*files, sds, call)))
 
     def save(self, folder: Path, *, overwrite: bool = False) -> None:
         """Writes the folder that `famc.load` and the command read."""

@@ -28,10 +28,16 @@ class Report:
 
 
 def report(
-    folder: Path, *, annotate: Any = None, sets: Any = None, gold: Any = None, **options: Unpack[Resources]
+    folder: Path,
+    *,
+    annotate: Any = None,
+    sets: Any = None,
+    gold: Any = None,
+    sds: bool = False,
+    **options: Unpack[Resources],
 ) -> Report:
     """The report on what `fit`, `compare` or `network` saved in a folder. See `Fit.report` for the rest."""
     run = Runner(given(options, Resources))
     with Sources() as sources:
         files = sources.sheets(annotate), sources.file("gold", gold), sources.sets(sets)
-        return Report(run(lambda call: _core.report(path_of(folder), *files, call)))
+        return Report(run(lambda call: _core.report(path_of(folder), *files, sds, call)))

@@ -177,7 +177,12 @@ Json describe_factors(Query& saved, const FactorMatrices& matrices, std::vector<
     });
   };
   const std::vector<std::vector<float>> missing = missing_by_sample(saved, matrices.set);
-  const std::vector<Weights> weights = weights_of(model, saved.data, saved.posterior, matrices);
+  std::vector<Weights> weights = weights_of(model, saved.data, saved.posterior, matrices);
+  // Without the fit's response they are the guides' own, which are too small.
+  const bool has_sds = scores.sd.response != nullptr;
+  for (Weights& view : weights) {
+    if (!has_sds) std::ranges::fill(view.sds, NAN);
+  }
   const std::vector<Annotation> columns = shown_annotations(std::move(annotations), samples, notes);
   Json set = {
       {"axis", table.axis},
@@ -202,21 +207,22 @@ Json describe_factors(Query& saved, const FactorMatrices& matrices, std::vector<
   }
   if (samples.size() <= most_samples_in_detail) {
     set["labels"] = collect(samples, [&](std::size_t row) { return scores.labels[row]; });
-    set["sds"] = by_factor(moments[1]);
+    if (has_sds) set["sds"] = by_factor(moments[1]);
   }
   if (has_trend) {
     set["trends"] = by_factor(moments[2]);
-    set["trend_sds"] = by_factor(moments[3]);
+    if (has_sds) set["trend_sds"] = by_factor(moments[3]);
   }
   return set;
 }
 
 }  // namespace
 
-Json describe_sets(Query& saved, const ReportOptions& options, std::vector<std::string>& notes) {
+Json describe_sets(Query& saved, const ReportOptions& options, bool has_sds,
+                   std::vector<std::string>& notes) {
   const auto sets = options.sets.empty() ? std::nullopt : std::optional(read_sets(options.sets));
-  const auto all =
-      factor_matrices(saved.model, saved.data, saved.posterior, [&] { return response_of(saved.result); });
+  const auto all = factor_matrices(saved.model, saved.data, saved.posterior,
+                                   [&] { return has_sds ? response_of(saved.result) : nullptr; });
   if (all.empty() && (sets || !options.annotate.empty()))
     throw UserError("this fit has no factors to annotate");
   return collect(all_places(all.size()), [&](std::size_t index) {

@@ -36,6 +36,6 @@ inline Json records_of(const Table& table, std::size_t most) {
 }
 
 /// Each set of factors. An annotation is for the samples of the first.
-Json describe_sets(Query& saved, const ReportOptions& options, std::vector<std::string>& notes);
+Json describe_sets(Query& saved, const ReportOptions& options, bool has_sds, std::vector<std::string>& notes);
 
 }  // namespace famc::page

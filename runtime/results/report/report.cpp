@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/error.hpp"
+#include "runtime/engine/objective/plan.hpp"
 #include "runtime/results/analysis/baselines.hpp"
 #include "runtime/results/analysis/network_model.hpp"
 #include "runtime/results/report/gather.hpp"
@@ -23,9 +24,11 @@ namespace {
 constexpr std::size_t most_edges = 50;
 constexpr std::size_t most_lines = 1000;  ///< of a table
 constexpr int most_entries = 30;          ///< of a variable that is listed whole
+/// Beyond this, the sds take minutes for each core.
+constexpr double most_observed = 1e8;
 
 /// The variables that are small enough to list.
-Json describe_variables(Query& saved) {
+Json describe_variables(Query& saved, bool has_sds) {
   Model& model = saved.model;
   std::vector<const Variable*> small;
   for (const Variable& variable : model.variables) {
@@ -34,7 +37,8 @@ Json describe_variables(Query& saved) {
       small.push_back(&variable);
   }
   std::vector<Request> requests;
-  const std::shared_ptr<const Response> response = small.empty() ? nullptr : response_of(saved.result);
+  const std::shared_ptr<const Response> response =
+      small.empty() || !has_sds ? nullptr : response_of(saved.result);
   for (const Variable* variable : small) {
     requests.push_back({variable->value, variable->axes});
     requests.push_back({variable->value, variable->axes, Statistic::Sd, response});
@@ -50,7 +54,7 @@ Json describe_variables(Query& saved) {
       list.push_back({{"name", variable.name},
                       {"label", label},
                       {"mean", rounded(moments[2 * index][at])},
-                      {"sd", rounded(moments[(2 * index) + 1][at])}});
+                      {"sd", rounded(has_sds ? moments[(2 * index) + 1][at] : NAN)}});
     }
   }
   return list;
@@ -151,6 +155,10 @@ Json describe_fit(const Result& result, const Json& inputs, const ReportOptions&
     if (at % (1 + (fit.trace.size() / most_points)) == 0 || at + 1 == fit.trace.size())
       trace.push_back({fit.trace[at].step, rounded(fit.trace[at].objective, 10)});
   }
+  const bool has_sds = options.always_sds || observed_entries(saved.model) <= most_observed;
+  if (!has_sds)
+    notes.emplace_back("the factors of so large a fit are shown without sds, unless you ask with " +
+                       option("sds"));
   return {{"model", sources.main},
           {"source", sources.files.at(sources.main)},
           {"options", result.option_values},
@@ -165,8 +173,8 @@ Json describe_fit(const Result& result, const Json& inputs, const ReportOptions&
           {"trace", trace},
           {"inputs", inputs},
           {"network", describe_network(saved, options.gold)},
-          {"sets", describe_sets(saved, options, notes)},
-          {"variables", describe_variables(saved)}};
+          {"sets", describe_sets(saved, options, has_sds, notes)},
+          {"variables", describe_variables(saved, has_sds)}};
 }
 
 }  // namespace

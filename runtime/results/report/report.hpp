@@ -16,6 +16,7 @@ struct ReportOptions {
   std::vector<std::string> annotate;  ///< PATH[:COLUMNS] for each
   std::string gold;                   ///< a network to score the fit's edges against
   std::string sets;                   ///< a GMT file to test the factors against
+  bool always_sds = false;            ///< even of a fit so large that they take many minutes
 };
 
 struct Report {

@@ -121,7 +121,7 @@ function enrichmentSection(set) {
 
 /** The fitted process where the model exports one, and else a line through the means at each input. */
 function curveFigure(set, k, input, groups) {
-  const [centres, spreads] = set.trends ? [set.trends[k], set.trend_sds[k]] : [set.scores[k], set.sds?.[k]];
+  const [centres, spreads] = set.trends ? [set.trends[k], set.trend_sds?.[k]] : [set.scores[k], set.sds?.[k]];
   const lines = range(groups?.levels.length ?? 1).map((level) => {
     const rows = new Map();
     input.values.forEach((place, at) => {
