@@ -8,6 +8,7 @@
 #include "runtime/results/store/kept_response.hpp"
 #include "runtime/results/store/kept_summaries.hpp"
 #include "runtime/system/memory.hpp"
+#include "runtime/system/wording.hpp"
 #include "runtime/workflows/famc.hpp"
 
 namespace famc {
@@ -113,11 +114,17 @@ Labelled predict(const Result& result, const std::string& name, Statistic statis
 
 Result place(const Result& result, const Inputs& inputs, const std::string& along, const Context& context) {
   const InContext in(context);
-  auto [problem, fit] = place(result.problem, result.fit.posterior, inputs, along);
+  auto [problem, fit, strays] = place(result.problem, result.fit.posterior, inputs, along);
   notify(describe_inputs(problem.inputs));
   if (fit.status == Status::Diverged)
     throw std::runtime_error("the new samples could not be placed: " + fit.failure);
   if (fit.status != Status::Converged) notify("warning: the new samples have not converged");
+  if (!strays.empty()) {
+    notify(
+        fmt::format("warning: the scores of {} are far outside those of the fit; look for a mistyped value, "
+                    "or other units",
+                    some_of(strays, 3)));
+  }
   return {.problem = std::move(problem),
           .fit = std::move(fit),
           .is_placed = true,

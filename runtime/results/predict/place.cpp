@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/batching/samples.hpp"
 #include "compiler/error.hpp"
 #include "runtime/data/binding/bind.hpp"
+#include "runtime/engine/objective/dropped.hpp"
 #include "runtime/engine/summaries/summarise.hpp"
 
 namespace famc {
@@ -97,6 +99,26 @@ void freeze_statistics(Placement& placement, Axis samples, std::vector<std::vect
   for (Node* expression : expressions) *expression = substitute(*expression, leaves);
 }
 
+/// The new samples with a score further outside the fitted ones' range than that is wide.
+std::vector<std::string> find_strays(const Placement& placement, const Posterior& trained, Axis samples) {
+  const Model& model = placement.problem.model;
+  const std::vector<std::string>& labels = placement.problem.data.labels[samples];
+  std::set<std::string> strays;
+  for (std::size_t i = 0; i < model.variables.size(); ++i) {
+    const std::vector<Axis>& axes = model.variables[i].axes;
+    if (axes.size() < 2 || std::ranges::count(axes, samples) == 0) continue;
+    const auto [low, high] = std::ranges::minmax(trained[i][Location]);
+    const float reach = std::max(high - low, 1.0F);
+    const std::vector<float>& scores = placement.fit.posterior[i][Location];
+    for (std::int64_t row = 0; row < std::ssize(labels); ++row) {
+      for_each_entry_of(model, static_cast<int>(i), Location, samples, row, [&](std::size_t at) {
+        if (scores[at] < low - reach || scores[at] > high + reach) strays.insert(labels[row]);
+      });
+    }
+  }
+  return {strays.begin(), strays.end()};
+}
+
 }  // namespace
 
 Fit refit(const Model& model, const Dataset& data, const Posterior& posterior,
@@ -129,6 +151,7 @@ Placement place(const Problem& trained, const Posterior& posterior, const Inputs
   placement.fit = refit(model, placement.problem.data, posterior, [&](int index) {
     return runs_along(*model.graph, model.variables[index].axes, samples);
   });
+  placement.strays = find_strays(placement, posterior, samples);
   return placement;
 }
 

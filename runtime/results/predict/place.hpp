@@ -18,6 +18,7 @@ Fit refit(const Model& model, const Dataset& data, const Posterior& posterior,
 struct Placement {
   Problem problem;
   Fit fit;
+  std::vector<std::string> strays;  ///< new samples that lie far from all of the fit's
 };
 
 /// Binds `options` as new labels of the axis called `along`, or else of the observed data's first axis, and
