@@ -205,6 +205,8 @@ MODELS = {
     "ojsnmf": ("a=y.csv", "a.known.effect"),
     "zifa": ("expression=y.csv", "known.effect"),
     "nsf": ("counts=counts.csv position=samples.csv:x,y", "known.effect"),
+    "hpf": ("counts=counts.csv", "known.effect"),
+    "topics": ("counts=counts.csv", "known.effect"),
     "fishfactor": ("counts=counts.csv position=samples.csv:x,y owner=samples.csv:cell", "known.effect"),
 }
 
@@ -222,7 +224,11 @@ def test_a_category_has_an_effect_for_each_level(famc, model):
     (famc.folder / "sets.gmt").write_text("first\t\t" + "\t".join(f"f{i}" for i in range(20)) + "\n")
     data, name = MODELS[model]
     data += f" {'confounders' if model == 'mefisto' else 'covariates'}=samples.csv:site"
-    settings = [] if model == "muvi" else ["factor=3"] + ["inducing=9"] * ("position" in data)
+    settings = (
+        []
+        if model == "muvi"
+        else ["topic=3" if model == "topics" else "factor=3"] + ["inducing=9"] * ("position" in data)
+    )
     words = [f"--data={pair}" for pair in data.split()] + [f"--set={pair}" for pair in settings]
     famc("fit", model, *words, "--out", "fit")
     effect = famc.table("export", "fit", name)
@@ -232,6 +238,47 @@ def test_a_category_has_an_effect_for_each_level(famc, model):
     found, truth = unit * (effect["site=c"] - effect["site=a"]), shifts[2] - shifts[0]
     assert np.corrcoef(found, truth)[0, 1] > 0.9
     assert np.polyfit(truth, found, 1)[0] == pytest.approx(1, abs=0.15)
+
+
+def test_a_tensor_has_an_effect_for_each_gene_and_context(famc):
+    rng = np.random.default_rng(0)
+    treated, shifts = np.arange(60) % 2, rng.normal(0, 0.5, (40, 4))
+    sides = [rng.normal(size=(size, 2)) for size in (60, 40, 4)]
+    values = np.einsum("ik,jk,tk->ijt", *sides) * 0.3 + treated[:, None, None] * shifts
+    index = pd.MultiIndex.from_product(
+        [[f"{axis}{i}" for i in range(size)] for axis, size in zip("sgc", values.shape, strict=True)],
+        names=["sample", "gene", "context"],
+    )
+    pd.Series(rng.normal(values, 0.2).ravel(), index, name="y").to_csv(famc.folder / "y.csv")
+    frame(treated).to_csv(famc.folder / "samples.csv")
+    famc("fit", "tensor", "--data", "y=y.csv", "--data", "covariates=samples.csv", "--out", "fit")
+    found = famc.table("export", "fit", "known.effect").iloc[:, -1] * float(
+        famc("export", "fit", "spread").stdout
+    )
+    assert np.sqrt(np.mean((found.to_numpy() - shifts.ravel()) ** 2)) < 0.12
+
+
+def test_a_wild_entry_sets_no_factors_sign(famc):
+    rng, _, signal = planted()
+    values = signal + rng.normal(0, 0.5, SHAPE)
+    for sign in (1, -1):
+        values[5, 7] = sign * 9999
+        found, _, _ = fit(famc, values, "--overwrite")
+        weights = famc.table("export", "fit", "a.w")[found.columns].to_numpy()
+        assert (weights[abs(weights).argmax(axis=0), range(3)] > 0).all() and 7 not in abs(weights).argmax(
+            axis=0
+        )
+
+
+def test_a_new_sample_with_a_wild_entry_is_named(famc):
+    rng, _, signal = planted()
+    fit(famc, signal + rng.normal(0, 0.5, SHAPE))
+    new = frame(signal[:4] + rng.normal(0, 0.5, (4, SHAPE[1])))
+    for is_wild in (False, True):
+        new.iloc[2, 7] += 9999 * is_wild
+        new.to_csv(famc.folder / "new.csv")
+        said = famc("predict", "fit", "z", "--data", "a=new.csv").stderr
+        assert ("the scores of 's2' are far outside" in said) == is_wild == ("warning" in said)
 
 
 @pytest.mark.parametrize("counted", [False, True])

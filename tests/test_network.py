@@ -253,6 +253,15 @@ def test_grn_takes_counts_and_cpm_alike(famc):
         assert np.allclose(famc.table("export", "counts", name), famc.table("export", "cpm", name), atol=0.02)
 
 
+def test_pmf_grn_takes_counts_and_cpm_alike(famc):
+    simulate(famc, counts=True, cells=200)
+    counts = read(famc, "expression.tsv", index_col=0)
+    (1e6 * counts.div(counts.sum(axis=1), axis=0)).to_csv(famc.folder / "cpm.tsv", sep="\t")
+    famc("fit", "pmf_grn", *DATA, "--out", "counts", "--steps", 300)
+    famc("fit", "pmf_grn", "--data", "expression=cpm.tsv", *DATA[2:], "--out", "cpm", "--steps", 300)
+    assert np.allclose(*(famc.table("export", out, "edge") for out in ("counts", "cpm")), atol=0.02)
+
+
 def test_groups_of_genes_are_hidden_whole(famc):
     """Only a gene's twin tells anything about its regulator."""
     rng = np.random.default_rng(5)

@@ -97,6 +97,16 @@ def test_new_labels_orient_a_table_and_match_a_network(tmp_path):
 
 
 @pytest.mark.parametrize("how", HOW)
+def test_one_mistyped_entry_does_not_make_logs_counts(tmp_path, how):
+    data = cells()
+    data.X = np.random.default_rng(1).gamma(np.linspace(4, 40, 80), 0.3, data.shape).astype("float32")
+    data.X[3, 5] = 9999
+    data.write_h5ad(tmp_path / "a.h5ad")
+    expected = data.to_df().loc[:, data.to_df().var().rank(ascending=False) <= 15]
+    same(bind(tmp_path, MODEL, "y=a.h5ad", "--most-variable", "gene=15", *how)["y"], expected)
+
+
+@pytest.mark.parametrize("how", HOW)
 def test_most_variable_of_logs_is_by_variance_over_the_kept_cells(tmp_path, how):
     data = cells()
     rng = np.random.default_rng(1)
