@@ -30,6 +30,8 @@ class Census {
     const std::span<const float> values = run.sparse ? run.sparse->values : run.dense;
     marks_[Negatives] += static_cast<double>(count_values(values, [](float x) { return x < 0; }));
     marks_[Fractions] += static_cast<double>(count_values(values, has_fraction));
+    // They are continuous, and no spoilt counts, whatever else they hold.
+    if (marks_[Negatives] > 0 && marks_[Fractions] > 0) return;
     marks_[Ones] += static_cast<double>(count_values(values, [](float x) { return x == 1; }));
     marks_[OverPercent] += static_cast<double>(count_values(values, [](float x) { return x > 100; }));
     for (std::size_t at = 0, column = 0; at < values.size(); ++at) {
