@@ -1,5 +1,7 @@
 """Each prior, likelihood and model of docs/gallery.md recovers what `famc simulate` planted, at the defaults."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,6 +136,20 @@ def test_a_model_of_counts_finds_its_programs(famc, model, axis, scores):
 def test_a_tensor_finds_all_three_sides(famc):
     simulate(famc, "tensor", "sample=50 gene=60 context=6", "factor=3", "variance=1 w.scale=0.7")
     fit(famc, "tensor", "y=sim/y.tsv")
+    shares = read(famc, "fit/variance_explained.tsv")
+    assert shares.active.sum() == 3
+    z, w, activity = (famc.table("export", "fit", side).to_numpy() for side in ("z", "w", "activity"))
+    y = pd.read_csv(famc.folder / "sim/y.tsv", sep="\t").iloc[:, -1].to_numpy().reshape(50, 60, 6)
+    y = y - y.mean(axis=0)
+    first = float(famc("export", "fit", "spread").stdout) * np.einsum(
+        "i,j,t->ijt", z[:, 0] - z[:, 0].mean(), w[:, 0], activity[:, 0]
+    )
+    found = json.loads((famc.folder / "fit/summary.json").read_text())["factors"][0]["variance_explained"][
+        "y"
+    ]
+    assert found["per_factor"][0] == pytest.approx(1 - ((y - first) ** 2).sum() / (y**2).sum(), abs=1e-3)
+    assert famc.table("top", "fit").weight.abs().iloc[0] == pytest.approx(abs(w[:, 0]).max(), rel=1e-3)
+    famc("report", "fit")
     for side in ("z", "w", "activity"):
         assert matched(read(famc, f"sim/truth/{side}.tsv"), famc.table("export", "fit", side)) > 0.95
 

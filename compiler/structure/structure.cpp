@@ -1,7 +1,6 @@
 #include "compiler/structure/structure.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
@@ -13,8 +12,8 @@ struct Candidate {
   int observation = -1;
   Node product;
   Axis factor = no_axis;
-  std::array<Node, 2> parts;  ///< along the observation's first and second axis
-  Node rest;                  ///< along neither
+  std::vector<Node> parts;  ///< along each of the observation's axes
+  Node rest;                ///< along none
   Node multiplier;
 };
 
@@ -24,7 +23,7 @@ std::optional<Candidate> split_product(const Model& model, int index, Node node)
   if (node->op != Op::Sum || node->axes != Axes(axes) || summed_axes(node).size() != 1) return std::nullopt;
   const Axis factor = summed_axes(node).list().front();
   const Node one = model.graph->constant(1);
-  Candidate candidate{index, node, factor, {one, one}, one, {}};
+  Candidate candidate{index, node, factor, std::vector(axes.size(), one), one, {}};
   if (observation.mean)
     candidate.multiplier = linear_coefficient(observation.mean, node, observation.is_joint);
   for (const Node operand : multiplicands(node[0])) {
@@ -32,20 +31,21 @@ std::optional<Candidate> split_product(const Model& model, int index, Node node)
       candidate.multiplier = candidate.multiplier * operand;
       continue;
     }
-    const bool first = operand->axes.has(axes[0]);
-    const bool second = operand->axes.has(axes[1]);
-    if (first && second) return std::nullopt;
-    Node& part = first || second ? candidate.parts[first ? 0 : 1] : candidate.rest;
+    const Axes along = operand->axes & Axes(axes);
+    if (along.size() > 1) return std::nullopt;
+    Node& part = along.empty() ? candidate.rest
+                               : candidate.parts[std::ranges::find(axes, *along.begin()) - axes.begin()];
     part = part * operand;
   }
-  if (!candidate.parts[0]->axes.has(factor) || !candidate.parts[1]->axes.has(factor)) return std::nullopt;
+  if (!std::ranges::all_of(candidate.parts, [&](Node part) { return part->axes.has(factor); }))
+    return std::nullopt;
   return node->is_random() ? std::optional(candidate) : std::nullopt;
 }
 
 std::vector<Candidate> find_candidates(const Model& model) {
   std::vector<Candidate> candidates;
   for (int index = 0; index < std::ssize(model.observations); ++index) {
-    if (model.observations[index].axes.size() != 2) continue;
+    if (model.observations[index].axes.size() < 2) continue;
     for (const Node node : reachable({model.observations[index].log_density})) {
       if (const auto candidate = split_product(model, index, node)) candidates.push_back(*candidate);
     }
@@ -85,6 +85,20 @@ Node combine_coefficients(Node node, const std::map<Node, Node>& known) {
 
 }  // namespace
 
+std::vector<Axis> FactorView::columns() const {
+  std::vector<Axis> axes;
+  axes.reserve(further.size() + 1);
+  for (const Side& side : further) axes.push_back(side.axis);
+  axes.push_back(loadings.axis);
+  return axes;
+}
+
+Node FactorView::unfolded() const {
+  Node value = loadings.value;
+  for (const Side& side : further) value = value * side.value;
+  return value;
+}
+
 std::vector<FactorSet> find_factor_sets(const Model& model) {
   const std::vector<Candidate> candidates = find_candidates(model);
   std::map<Node, std::set<int>> users;
@@ -112,6 +126,9 @@ std::vector<FactorSet> find_factor_sets(const Model& model) {
         .multiplier = candidate.multiplier,
         .groups = grouping_input(model, observation, set->scores.axis),
     });
+    for (std::size_t i = 2; i < candidate.parts.size(); ++i)
+      set->views.back().further.push_back(
+          {candidate.parts[i], observation.axes[i], variables_in(model, candidate.parts[i])});
   }
   return sets;
 }
@@ -155,10 +172,10 @@ Node linear_coefficient(Node node, Node part, bool normalised) {
   return known[node];
 }
 
-std::optional<Separated> separate(Node node, Axis rows, Axis columns) {
+std::optional<Separated> separate(Node node, Axis rows, const Axes& columns) {
   Separated parts{node.graph().constant(1), node.graph().constant(1)};
   for (const Node operand : multiplicands(node)) {
-    if (operand->axes.covers({rows, columns})) return std::nullopt;
+    if (operand->axes.has(rows) && !(operand->axes & columns).empty()) return std::nullopt;
     Node& part = operand->axes.has(rows) ? parts.along_rows : parts.along_columns;
     part = part * operand;
   }
@@ -166,7 +183,7 @@ std::optional<Separated> separate(Node node, Axis rows, Axis columns) {
 }
 
 std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view) {
-  return view.multiplier ? separate(view.multiplier, set.scores.axis, view.loadings.axis) : std::nullopt;
+  return view.multiplier ? separate(view.multiplier, set.scores.axis, Axes(view.columns())) : std::nullopt;
 }
 
 Support underlying_support(const Observation& observation) {

@@ -10,10 +10,10 @@
 
 namespace famc {
 
-/// One of the two matrices of a factor product.
+/// One of the matrices of a factor product.
 struct Side {
   Node value;                  ///< over `axis` and the factor axis
-  Axis axis = no_axis;         ///< one of the observation's two axes
+  Axis axis = no_axis;         ///< one of the observation's axes
   std::vector<int> variables;  ///< the indices in `Model::variables` of those in `value`, increasing
 };
 
@@ -26,6 +26,12 @@ struct FactorView {
   Node multiplier;
   /// The index in `Model::inputs` of a label column on the scores' axis that the likelihood reads, or -1.
   int groups = -1;
+  std::vector<Side> further;  ///< in a tensor, one for each axis beyond the first two
+
+  /// A tensor is unfolded into a matrix with these axes along its columns. The loadings' own is last.
+  std::vector<Axis> columns() const;
+  /// The loadings of those columns.
+  Node unfolded() const;
 };
 
 /// Scores, and the observations that share them. With one view the scores lie along its first axis.
@@ -37,7 +43,7 @@ struct FactorSet {
   std::vector<FactorView> views;
 };
 
-/// The factor products of all observations that have two axes, in the order of the model's statements.
+/// The factor products of all observations, in the order of the model's statements.
 std::vector<FactorSet> find_factor_sets(const Model& model);
 
 /// The indices in `Model::variables` of those that `node` depends on, increasing.
@@ -56,8 +62,8 @@ struct Separated {
   Node along_columns;
 };
 
-/// Nothing if one of the multiplicands of `node` varies along both axes.
-std::optional<Separated> separate(Node node, Axis rows, Axis columns);
+/// Nothing if one of the multiplicands of `node` varies along both.
+std::optional<Separated> separate(Node node, Axis rows, const Axes& columns);
 
 /// What multiplies the product in the view's mean; nothing if the factors act through a link.
 std::optional<Separated> multiplier_of(const FactorSet& set, const FactorView& view);

@@ -79,7 +79,9 @@ std::vector<FactorSearch::Worth> FactorSearch::worths(std::size_t axis) {
 double FactorSearch::noise_level(const Switches& switches) const {
   double columns = 0;
   for (const FactorSet& set : switches.sets) {
-    for (const FactorView& view : set.views) columns += model_.graph->volume({view.loadings.axis});
+    for (const FactorView& view : set.views) {
+      for (const Axis axis : view.columns()) columns += model_.graph->volume({axis});
+    }
   }
   const double rows = model_.graph->volume({switches.sets[0].scores.axis});
   return kept_of_noise * std::pow(std::sqrt(rows) + std::sqrt(columns), 2) / 2;

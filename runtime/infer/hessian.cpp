@@ -43,7 +43,7 @@ Hessian::Hessian(Model& model, const Dataset& data, const FitOptions& options, c
       return variable.support == Support::Real && variable.base->axes.covers({set.factor, set.scores.axis});
     });
     if (set.labelled || scores == set.scores.variables.end() || set.views[0].loadings.variables.empty() ||
-        !held.emplace(*scores, set.factor).second)
+        !set.views[0].further.empty() || !held.emplace(*scores, set.factor).second)
       continue;
     hold_orientation(std::ranges::find(entries, *scores, &Response::Entry::variable) - entries.begin(),
                      set.factor, posterior[*scores]);

@@ -42,6 +42,9 @@ void export_file(const Result& result, Format format, const fs::path& file,
     throw UserError(
         "these formats hold factors and loadings, and this model has none\n  export any of its variables by "
         "name");
+  if (!std::ranges::all_of(all[0].set.views, [](const FactorView& view) { return view.further.empty(); }))
+    throw UserError("these formats hold matrices, and this model is of a tensor",
+                    "export any of its variables by name");
   const NamedSide& scores = all[0].scores;
   Exported exported{query, all[0], model_annotations(query.model, query.data, all[0].set.scores),
                     frames_of(result)};

@@ -34,6 +34,7 @@ struct Entrywise {
 };
 
 std::optional<Entrywise> as_entrywise(const Model& model, Node value) {
+  if (value->axes.size() > 2) return std::nullopt;
   Entrywise found;
   std::set<Node> needed{value};
   const std::vector<Node> nodes = reachable({value});
@@ -111,9 +112,10 @@ std::vector<float> map_non_zeros(Model& model, const Dataset& data, const Entryw
   return result;
 }
 
-Array from_graph(Model& model, const Dataset& data, const Observation& observation, Axis rows, Axis columns) {
-  auto results =
-      evaluate(model, data, {}, {{observation.value, {rows, columns}}, {observation.seen, {rows, columns}}});
+Array from_graph(Model& model, const Dataset& data, const Observation& observation, Axis rows,
+                 std::vector<Axis> axes) {
+  axes.insert(axes.begin(), rows);
+  auto results = evaluate(model, data, {}, {{observation.value, axes}, {observation.seen, axes}});
   Array array;
   array.dense = std::move(results[0]);
   for (std::int64_t at = 0; at < std::ssize(array.dense); ++at) {
@@ -138,13 +140,14 @@ std::span<const std::int64_t> Observed::holes(std::int64_t row) const {
 
 Observed observed_matrix(Model& model, const Dataset& data, const FactorView& view, Axis rows) {
   const Observation& observation = model.observations[view.observation];
-  Observed observed{model.graph->size(rows), model.graph->size(view.loadings.axis)};
+  Observed observed{model.graph->size(rows),
+                    static_cast<std::int64_t>(model.graph->volume(Axes(view.columns())))};
   const std::optional<Entrywise> function = as_entrywise(model, observation.value);
   const Input* input = function ? &model.inputs[function->input] : nullptr;
   const bool is_input =
       input != nullptr && at_entry(*function, *input, observation.value, input->values) == input->values;
   if (!function || !(is_input || stays_sparse(model, data, view))) {
-    observed.array = from_graph(model, data, observation, rows, view.loadings.axis);
+    observed.array = from_graph(model, data, observation, rows, view.columns());
     return observed;
   }
   observed.array = data.arrays[function->input];

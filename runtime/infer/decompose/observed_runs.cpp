@@ -13,7 +13,9 @@
 namespace famc {
 
 ObservedRuns::ObservedRuns(Model& model, const Dataset& data, const FactorView& view, Axis axis)
-    : rows(model.graph->size(axis)), columns(model.graph->size(view.loadings.axis)), view_(view) {
+    : rows(model.graph->size(axis)),
+      columns(static_cast<std::int64_t>(model.graph->volume(Axes(view.columns())))),
+      view_(view) {
   const Axis samples = sample_axis(model);
   const double row_bytes = data_bytes_per_sample(model, data, samples) +
                            (stays_sparse(model, data, view) ? 64 : 4 * static_cast<double>(columns));

@@ -166,4 +166,23 @@ Components truncated_svd(const std::vector<WeightedView>& views, const std::vect
   return components;
 }
 
+Matrix take_outer_side(Matrix& unfolded, std::int64_t size) {
+  constexpr std::int64_t rounds = 10;  // of power iteration
+  Matrix outer(size, unfolded.columns);
+  Matrix inner(unfolded.rows / size, unfolded.columns);
+  for (std::int64_t k = 0; k < unfolded.columns; ++k) {
+    Small runs(inner.rows, size);
+    for (std::int64_t at = 0; at < unfolded.rows; ++at) runs(at) = unfolded[at][k];
+    Eigen::VectorXd multiples = runs.colwise().norm();
+    for (std::int64_t round = 0; round < rounds; ++round)
+      multiples = (Small(runs.transpose()) * (runs * multiples).eval()).normalized();
+    multiples *= std::copysign(std::sqrt(size), multiples.sum());
+    const Eigen::VectorXd run = runs * multiples / size;
+    for (std::int64_t i = 0; i < size; ++i) outer[i][k] = static_cast<float>(multiples[i]);
+    for (std::int64_t row = 0; row < inner.rows; ++row) inner[row][k] = static_cast<float>(run[row]);
+  }
+  unfolded = std::move(inner);
+  return outer;
+}
+
 }  // namespace famc

@@ -27,6 +27,10 @@ struct Components {
 Components truncated_svd(const std::vector<WeightedView>& views, const std::vector<std::uint64_t>& row_keys,
                          std::int64_t count, const Matrix& known = {});
 
+/// Each column of `unfolded` is `size` runs, which are taken as multiples of one. Returns the multiples, with
+/// a mean square of 1 and a positive sum, and leaves that one run.
+Matrix take_outer_side(Matrix& unfolded, std::int64_t size);
+
 /// Directions that hold nothing but float32's rounding are dropped.
 Matrix orthonormalise(const Matrix& a);
 /// The part of each weighted column's sum of squares that lies along the columns of `known`.

@@ -11,7 +11,7 @@ inline Node feature_units(const Model& model, const FactorSet& set, const Factor
   const std::optional<Separated> multiplier = multiplier_of(set, view);
   if (!multiplier || model.observations[view.observation].support != Support::Real) return units;
   for (const Node part : multiplicands(multiplier->along_columns)) {
-    if (part->is_fixed() && part->axes.has(view.loadings.axis)) units = units * part;
+    if (part->is_fixed() && !(part->axes & Axes(view.columns())).empty()) units = units * part;
   }
   return units;
 }

@@ -154,7 +154,7 @@ Decomposition decompose(Model& model, const Dataset& data, const FactorSet& set,
       continue;
     }
     result.views.push_back({&view, std::make_shared<ObservedRuns>(model, data, view, set.scores.axis)});
-    const auto units = evaluate(model, data, {}, {{feature_units(model, set, view), {view.loadings.axis}}});
+    const auto units = evaluate(model, data, {}, {{feature_units(model, set, view), view.columns()}});
     weighted.push_back(
         weigh(model, data, attempt % 2 == 1 || known.columns > 0, known, units[0], result.views.back()));
     skipped = std::min(skipped, std::exchange(taken[view.observation], taken[view.observation] + factors));
@@ -296,7 +296,7 @@ bool set_loadings(Model& model, const Dataset& data, const Settable& settable, c
   const bool is_whole_mean = std::ranges::find(mean, start.view->product) != mean.end();
   const bool by_means =
       settable.handle.is_positive() && units.positive && (start.transformed || is_whole_mean);
-  if (start.transformed && !by_means) return false;
+  if (by_means ? !start.view->further.empty() : start.transformed) return false;
 
   Matrix loadings = start.loadings;
   for (std::int64_t row = 0; row < loadings.rows; ++row) {
@@ -337,7 +337,7 @@ std::vector<int> set_all_loadings(Model& model, const Dataset& data, const Facto
     const FactorView& view = *start.view;
     const auto handle = loadings_handle(model, view, set.factor);
     if (!handle || !view.multiplier) continue;
-    auto multiplier = separate(view.multiplier, set.scores.axis, view.loadings.axis);
+    auto multiplier = multiplier_of(set, view);
     // One that varies along both axes, as a level for each group and feature does, stands at its mean.
     if (!multiplier) {
       multiplier = {model.graph->constant(1),
@@ -345,7 +345,10 @@ std::vector<int> set_all_loadings(Model& model, const Dataset& data, const Facto
     }
     settable.push_back({&start, *handle});
     requests.push_back({multiplier->along_rows * set.scores.value, {set.scores.axis, set.factor}});
-    requests.push_back({multiplier->along_columns * handle->coefficient, {view.loadings.axis, set.factor}});
+    Node coefficient = multiplier->along_columns * handle->coefficient;
+    for (const Side& side : view.further)
+      coefficient = sum({side.axis}, coefficient) / model.graph->size_of(side.axis);
+    requests.push_back({coefficient, {view.loadings.axis, set.factor}});
   }
   const auto values = evaluate(model, data, posterior, requests);
   std::vector<int> variables;
@@ -358,6 +361,21 @@ std::vector<int> set_all_loadings(Model& model, const Dataset& data, const Facto
   return variables;
 }
 
+/// Gives a tensor's further sides their part of the unfolded loadings, which keep the rest.
+void fold(const Model& model, Axis factor, ViewStart& start, Posterior& posterior) {
+  for (const Side& side : start.view->further) {
+    const std::int64_t size = model.graph->size(side.axis);
+    const Matrix own = take_outer_side(start.loadings, size);
+    if (const auto handle = find_handle(model, side, factor)) set_scores(*handle, own, posterior);
+    const std::int64_t rest = start.loadings.rows;
+    for (std::int64_t column = rest; column < rest * size; ++column) {
+      start.counts[column % rest] += start.counts[column];
+      start.variances[column % rest] += start.variances[column];
+    }
+    for (double& variance : start.variances) variance /= static_cast<double>(size);
+  }
+}
+
 /// False if no variable could be set.
 bool start_set(Model& model, const Dataset& data, const FactorSet& set, std::uint64_t seed, int attempt,
                std::map<int, std::int64_t>& taken, const Matrix& known, Start& start) {
@@ -366,11 +384,12 @@ bool start_set(Model& model, const Dataset& data, const FactorSet& set, std::uin
     return view.multiplier && loadings_handle(model, view, set.factor);
   };
   if (set.labelled || (!scores && std::ranges::none_of(set.views, has_handle))) return false;
-  const Decomposition found =
+  Decomposition found =
       decompose(model, data, set, seed, attempt, scores && scores->is_positive(), taken, known);
   start.has_doubtful_factors = start.has_doubtful_factors || !found.is_clear;
   start.clear_factors = found.clear;
   if (known.columns > 0 && found.clear == 0) return false;
+  for (ViewStart& view : found.views) fold(model, set.factor, view, start.posterior);
   if (scores) set_scores(*scores, found.scores, start.posterior);
   std::vector<int> informed = set_all_loadings(model, data, set, found, scores.has_value(), start.posterior);
   // Where the scores cannot be set, as under a Gaussian process, the loadings lead instead.

@@ -66,6 +66,10 @@ std::set<int> symmetric_variables(const Model& model, const std::vector<FactorSe
   }
   for (const FactorSet& set : decomposed) {
     std::erase_if(symmetric, [&](int index) { return Axes(model.variables[index].axes).has(set.factor); });
+    // A further side that could not be set would be zero, and hold the loadings there.
+    for (const FactorView& view : set.views) {
+      for (const Side& side : view.further) symmetric.insert(side.variables.begin(), side.variables.end());
+    }
   }
   std::erase_if(symmetric, [&](int index) { return static_cast<bool>(model.variables[index].init); });
   return symmetric;

@@ -223,6 +223,8 @@ Enrichment test_enrichment(Model& model, const Dataset& data, const Posterior& p
                       with_commas(std::ssize(names) - std::ssize(found)), counted(std::ssize(names), "set"),
                       view.name, fewest_members));
     }
+    if (!found.empty() && !factors.set.views[index].further.empty())
+      throw UserError(fmt::format("sets are tested against matrices, and {} is a tensor", view.name));
     has_view = has_view || !found.empty();
     if (found.empty() || active.empty()) continue;
     report_progress({"testing the sets in " + view.name});

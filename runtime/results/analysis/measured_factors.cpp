@@ -40,29 +40,28 @@ namespace {
 std::vector<Matrix> posterior_sides(Model& model, const Dataset& data, const Posterior& posterior,
                                     const std::vector<FactorSet>& sets) {
   std::vector<Request> requests;
-  std::vector<std::int64_t> places;
-  const auto request = [&](Node value, const std::vector<Axis>& axes) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> places;
+  const auto request = [&](Node value, std::vector<Axis> axes, Axis factor) {
+    if (factor != no_axis) axes.push_back(factor);
     const auto same = std::ranges::find_if(
         requests, [&](const Request& one) { return one.value == value && one.axes == axes; });
-    places.push_back(same - requests.begin());
+    places.emplace_back(same - requests.begin(), factor == no_axis ? 1 : model.graph->size(factor));
     if (same == requests.end()) requests.push_back({value, axes});
   };
   const Node one = model.graph->constant(1);
   for (const FactorSet& set : sets) {
-    request(set.scores.value, {set.scores.axis, set.factor});
+    request(set.scores.value, {set.scores.axis}, set.factor);
     for (const FactorView& view : set.views) {
       const Separated multiplier = multiplier_of(set, view).value_or(Separated{one, one});
-      request(multiplier.along_rows * set.scores.value, {set.scores.axis, set.factor});
-      request(multiplier.along_columns * view.loadings.value, {view.loadings.axis, set.factor});
-      request(feature_units(model, set, view), {view.loadings.axis});
+      request(multiplier.along_rows * set.scores.value, {set.scores.axis}, set.factor);
+      request(multiplier.along_columns * view.unfolded(), view.columns(), set.factor);
+      request(feature_units(model, set, view), view.columns(), no_axis);
     }
   }
   const auto means = summarise(model, data, posterior, requests);
   std::vector<Matrix> sides;
-  for (const std::int64_t place : places) {
-    const std::vector<Axis>& axes = requests[place].axes;
-    Matrix& side =
-        sides.emplace_back(model.graph->size(axes[0]), axes.size() > 1 ? model.graph->size(axes[1]) : 1);
+  for (const auto& [place, width] : places) {
+    Matrix& side = sides.emplace_back(std::ssize(means[place]) / width, width);
     for (std::int64_t row = 0; row < side.rows; ++row) {
       std::copy_n(means[place].data() + (row * side.columns), side.columns, side[row]);
     }

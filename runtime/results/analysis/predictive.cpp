@@ -148,7 +148,7 @@ class EntryPlan {
     const std::vector<Axis>& pair = axes_.list();
     std::optional<Separated> product;
     if (whole->op == Op::Sum && whole->axes == axes_ && pair.size() == 2)
-      product = separate(whole[0], pair[0], pair[1]);
+      product = separate(whole[0], pair[0], {pair[1]});
     if (product) {
       const Axes over = summed_axes(whole);
       part.width = static_cast<std::int64_t>(graph_.volume(over));

@@ -26,8 +26,8 @@ std::vector<std::vector<float>> missing_by_sample(Query& saved, const FactorSet&
   Model& model = saved.model;
   std::vector<Request> requests;
   for (const FactorView& view : set.views) {
-    const auto features = static_cast<double>(model.graph->size(view.loadings.axis));
-    const Node seen = sum({view.loadings.axis}, model.observations[view.observation].seen);
+    const auto features = model.graph->volume(Axes(view.columns()));
+    const Node seen = sum(Axes(view.columns()), model.observations[view.observation].seen);
     requests.push_back({(features - seen) / features, {set.scores.axis}});
   }
   return summarise(model, saved.data, saved.posterior, requests);
