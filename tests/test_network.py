@@ -262,6 +262,14 @@ def test_pmf_grn_takes_counts_and_cpm_alike(famc):
     assert np.allclose(*(famc.table("export", out, "edge") for out in ("counts", "cpm")), atol=0.02)
 
 
+def test_pmf_grn_standardises_readings_that_never_reach_zero(famc):
+    simulate(famc)
+    (50.5 * read(famc, "expression.tsv", index_col=0).abs()).to_csv(famc.folder / "expression.tsv", sep="\t")
+    famc("fit", "pmf_grn", *DATA, "--out", "fit", "--steps", 1)
+    centres = famc.table("export", "fit", "centre").iloc[:, 0]
+    assert np.allclose(centres, read(famc, "expression.tsv", index_col=0).mean(), rtol=1e-4)
+
+
 def test_groups_of_genes_are_hidden_whole(famc):
     """Only a gene's twin tells anything about its regulator."""
     rng = np.random.default_rng(5)
