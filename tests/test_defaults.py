@@ -231,6 +231,8 @@ def test_a_category_has_an_effect_for_each_level(famc, model):
     )
     words = [f"--data={pair}" for pair in data.split()] + [f"--set={pair}" for pair in settings]
     famc("fit", model, *words, "--out", "fit")
+    if model in ("hpf", "topics"):
+        assert all(json.loads((famc.folder / "fit/summary.json").read_text())["factors"][0]["active"])
     effect = famc.table("export", "fit", name)
     unit = 1.0
     if name.startswith("a."):

@@ -109,9 +109,12 @@ std::vector<FactorSet> find_factor_sets(const Model& model) {
   std::vector<FactorSet> sets;
   for (const Candidate& candidate : candidates) {
     const Observation& observation = model.observations[candidate.observation];
-    const int shared = users[candidate.parts[1]].size() > users[candidate.parts[0]].size() ? 1 : 0;
+    const auto shared = static_cast<std::size_t>(
+        std::ranges::max_element(candidate.parts, {}, [&](Node part) { return users[part].size(); }) -
+        candidate.parts.begin());
+    const std::size_t second = shared == 0 ? 1 : 0;
     const Node scores = candidate.parts[shared];
-    const Node loadings = candidate.parts[1 - shared] * candidate.rest;
+    const Node loadings = candidate.parts[second] * candidate.rest;
     auto set = std::ranges::find_if(sets, [&](const FactorSet& other) {
       return other.scores.value == scores && other.factor == candidate.factor;
     });
@@ -122,13 +125,15 @@ std::vector<FactorSet> find_factor_sets(const Model& model) {
     set->views.push_back({
         .observation = candidate.observation,
         .product = candidate.product,
-        .loadings = {loadings, observation.axes[1 - shared], variables_in(model, loadings)},
+        .loadings = {loadings, observation.axes[second], variables_in(model, loadings)},
         .multiplier = candidate.multiplier,
         .groups = grouping_input(model, observation, set->scores.axis),
     });
-    for (std::size_t i = 2; i < candidate.parts.size(); ++i)
-      set->views.back().further.push_back(
-          {candidate.parts[i], observation.axes[i], variables_in(model, candidate.parts[i])});
+    for (std::size_t i = second + 1; i < candidate.parts.size(); ++i) {
+      const Node part = candidate.parts[i];
+      if (i != shared)
+        set->views.back().further.push_back({part, observation.axes[i], variables_in(model, part)});
+    }
   }
   return sets;
 }

@@ -223,10 +223,13 @@ Enrichment test_enrichment(Model& model, const Dataset& data, const Posterior& p
                       with_commas(std::ssize(names) - std::ssize(found)), counted(std::ssize(names), "set"),
                       view.name, fewest_members));
     }
-    if (!found.empty() && !factors.set.views[index].further.empty())
-      throw UserError(fmt::format("sets are tested against matrices, and {} is a tensor", view.name));
     has_view = has_view || !found.empty();
     if (found.empty() || active.empty()) continue;
+    if (!factors.set.views[index].further.empty()) {
+      notify(fmt::format("note: {} is left out: it is a tensor, and sets are tested against matrices",
+                         view.name));
+      continue;
+    }
     report_progress({"testing the sets in " + view.name});
     const Evidence evidence(model, data, posterior, factors, index, weights[index], active);
     std::vector<std::vector<std::pair<bool, double>>> results(found.size());

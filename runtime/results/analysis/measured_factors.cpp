@@ -35,6 +35,23 @@ std::vector<FactorSet> measurable_sets(const Model& model) {
 
 namespace {
 
+/// As `multiplier_of`, but a positive operand along both axes, such as a covariate's effect, is taken as the
+/// product of its margins.
+std::optional<Separated> nearest_multiplier(const FactorSet& set, const FactorView& view) {
+  if (!view.multiplier) return std::nullopt;
+  Graph& graph = view.multiplier.graph();
+  const Axes rows{set.scores.axis};
+  const Axes columns(view.columns());
+  const auto mean = [&](const Axes& over, Node node) { return sum(over, node) / graph.volume(over); };
+  Node nearest = graph.constant(1);
+  for (const Node part : multiplicands(view.multiplier)) {
+    const bool stays = part->sign != Sign::Positive || separate(part, set.scores.axis, columns);
+    nearest =
+        nearest * (stays ? part : mean(columns, part) * (mean(rows, part) / mean(rows | columns, part)));
+  }
+  return separate(nearest, set.scores.axis, columns);
+}
+
 /// For each set its scores; then for each of its views both sides, with the multiplier where it is known, and
 /// the features' units.
 std::vector<Matrix> posterior_sides(Model& model, const Dataset& data, const Posterior& posterior,
@@ -52,7 +69,7 @@ std::vector<Matrix> posterior_sides(Model& model, const Dataset& data, const Pos
   for (const FactorSet& set : sets) {
     request(set.scores.value, {set.scores.axis}, set.factor);
     for (const FactorView& view : set.views) {
-      const Separated multiplier = multiplier_of(set, view).value_or(Separated{one, one});
+      const Separated multiplier = nearest_multiplier(set, view).value_or(Separated{one, one});
       request(multiplier.along_rows * set.scores.value, {set.scores.axis}, set.factor);
       request(multiplier.along_columns * view.unfolded(), view.columns(), set.factor);
       request(feature_units(model, set, view), view.columns(), no_axis);
@@ -103,8 +120,12 @@ ViewSummary measure_view(const Model& model, const Dataset& data, const FactorVi
                          const std::shared_ptr<const ObservedRuns>& observed, Matrix scores,
                          const Matrix& loadings, const Matrix& units, MeasuredFactors& measured) {
   const Observation& observation = model.observations[view.observation];
-  const bool is_linear = multiplier_of(measured.set, view).has_value();
-  ViewSummary summary{observation.name, !is_linear || observation.support == Support::Count, {}, {}, {}};
+  const bool is_linear = nearest_multiplier(measured.set, view).has_value();
+  ViewSummary summary{observation.name,
+                      !multiplier_of(measured.set, view) || observation.support == Support::Count,
+                      {},
+                      {},
+                      {}};
   const auto transform = std::make_shared<Transform>(
       transform_like_model(observation, view, measured.set.scores.axis, *observed));
   // These scores predict the counts themselves, and so are scaled as those are.
