@@ -48,7 +48,7 @@ struct Trainer {
 
 /// One model with the same guides, in blocks and in one piece.
 struct Twins {
-  Twins(unsigned seed, std::int64_t groups) : made(random_model(seed, shape)) {
+  Twins(unsigned seed, std::int64_t groups, const Shape& own = shape) : made(random_model(seed, own)) {
     const Guides guides(made.model);
     randomise_guides(seed, made, guides);
     for (std::size_t i = 0; i < made.model.variables.size(); ++i) {
@@ -86,6 +86,19 @@ struct Twins {
   std::unique_ptr<Trainer> blocks;
   std::unique_ptr<Trainer> whole;
 };
+
+TEST_CASE("a block that is shorter than the factor axis has the draws of one piece") {
+  int compared = 0;
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    const Twins twins(seed, 1, {.rows = shape.rows, .columns = 5, .factors = 70, .groups = 3});
+    INFO("seed ", seed, twins.made.text);
+    const Measurement whole = twins.whole->objective.measure();
+    if (!twins.whole->objective.plan().draws() || !whole.failure.empty()) continue;
+    ++compared;
+    CHECK(twins.blocks->objective.measure().value == doctest::Approx(whole.value).epsilon(1e-5));
+  }
+  CHECK(compared >= 3);
+}
 
 TEST_CASE("blocks give the objective, the gradient, the curvature and the step of one piece") {
   for (unsigned seed = 0; seed < 24; ++seed) {
