@@ -34,7 +34,7 @@ void require_memory(double bytes) {
 void refuse_for_memory(const std::string& what) {
   throw UserError(
       fmt::format("{}: there is not enough memory to read this, within {}", what, available_memory().source),
-      "ask for more, or save a large matrix as h5ad, which famc fit can stream from disk");
+      "ask for more, or save a large matrix as h5ad, which a fit can stream from disk");
 }
 
 void map_pages(void* start, std::size_t bytes) {

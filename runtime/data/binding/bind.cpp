@@ -62,7 +62,7 @@ const char* advice_on_memory(const Wanted& wanted) {
   if (wanted.axes.size() != 2) return "";
   return wanted.may_stay_unread
              ? "only X, raw/X or a layer of an h5ad or h5mu file can be streamed from disk"
-             : "this command holds its data in memory; famc fit can stream an h5ad or h5mu file";
+             : "this work holds its data in memory; only a single fit can stream an h5ad or h5mu file";
 }
 
 /// A category has no place in time or space, so coordinates stay numbers.
