@@ -117,7 +117,18 @@ Ascent::Outcome Ascent::advance() {
   // Nesterov's momentum, over windows. Their steps damp what is stiff, so it builds up along ridges alone.
   if (at.steps == at.measured && at.glides > 0) rule_.glide(objective(), (at.glides - 1) / (at.glides + 1.0));
   step();
-  return static_cast<double>(at.steps - at.measured) >= window * patience_ ? end_window() : Outcome::Going;
+  const bool ends_window = (at.steps - at.measured) % (window * static_cast<std::int64_t>(patience_)) == 0;
+  // Between reviews, only a glide needs the objective.
+  return ends_window && (may_glide() || is_due()) ? end_window() : Outcome::Going;
+}
+
+/// Under draws, a glide would add to the jitter that the cuts are to take away.
+bool Ascent::may_glide() { return !options_.steps && !(is_noisy() && at.cuts > 0); }
+
+/// A fit that has taken long moves slowly, and needs longer to show that it still does.
+bool Ascent::is_due() const {
+  return at.steps - at.reviewed >= (at.reviewed - at.trial_steps) / window ||
+         (!options_.steps && at.steps >= at.next_newton);
 }
 
 Ascent::Outcome Ascent::close() {
@@ -160,12 +171,9 @@ Ascent::Outcome Ascent::end_window() {
     return Outcome::Diverged;
   }
   at.objective = now.value;
-  // Under draws, a glide would add to the jitter that the cuts are to take away.
-  at.glides = !options_.steps && gain > 0 && !(is_noisy() && at.cuts > 0) ? at.glides + 1 : 0;
+  at.glides = may_glide() && gain > 0 ? at.glides + 1 : 0;
   if (at.glides == 0) objective().remember();
-  // A fit that has taken long moves slowly, and needs longer to show that it still does.
-  const bool is_due = at.steps - at.reviewed >= (at.reviewed - at.trial_steps) / window;
-  return is_due || at.steps >= at.next_newton ? review_or_put_off(now) : Outcome::Going;
+  return is_due() ? review_or_put_off(now) : Outcome::Going;
 }
 
 /// Newton's step may take longer than a job is given after a signal. It is then undone, and left for the fit

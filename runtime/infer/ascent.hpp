@@ -50,6 +50,8 @@ class Ascent {
 
  private:
   bool is_noisy() { return objective().plan().draws() || objective().plan().has_minibatches; }
+  bool may_glide();
+  bool is_due() const;
   double rate() const;
   void forget();
   void step();
