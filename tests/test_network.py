@@ -270,6 +270,15 @@ def test_pmf_grn_standardises_readings_that_never_reach_zero(famc):
     assert np.allclose(centres, read(famc, "expression.tsv", index_col=0).mean(), rtol=1e-4)
 
 
+@pytest.mark.parametrize("genes", [24, 600])
+def test_tfs_with_the_same_targets_are_named(famc, genes):
+    _, truth = simulate(famc, genes=genes, tfs=12)
+    assert "which is which" not in famc("fit", "grn", *DATA, "--out", "apart").stderr
+    truth[:, 7] = truth[:, 2]
+    save(famc, "prior.tsv", truth)
+    assert "which is which: 't2', 't7'." in famc("fit", "grn", *DATA, "--out", "same").stderr
+
+
 def test_groups_of_genes_are_hidden_whole(famc):
     """Only a gene's twin tells anything about its regulator."""
     rng = np.random.default_rng(5)

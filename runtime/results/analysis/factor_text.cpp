@@ -118,6 +118,11 @@ std::string sampling_notice(std::int64_t measured_samples) {
 std::vector<std::string> notices_for(const Model& model, const MeasuredFactors& measured) {
   std::vector<std::string> notices;
   if (measured.measured_samples > 0) notices.push_back(sampling_notice(measured.measured_samples));
+  if (!measured.twins.empty()) {
+    notices.push_back(
+        fmt::format("The inputs say the same of some factors, so the data cannot tell which is which: {}.",
+                    some_of(measured.twins, 2 * most_pairs)));
+  }
   if (measured.table.labelled) return notices;
   const Axis axis = measured.set.scores.axis;
   const std::int64_t samples = model.graph->size(axis);

@@ -9,6 +9,7 @@
 #include "runtime/engine/blocks/block_model.hpp"
 #include "runtime/engine/summaries/evaluate.hpp"
 #include "runtime/infer/decompose/units.hpp"
+#include "runtime/results/analysis/twins.hpp"
 #include "runtime/results/analysis/variance.hpp"
 #include "runtime/system/context.hpp"
 
@@ -207,6 +208,7 @@ MeasuredFactors measure_set(Model& model, const Dataset& data, const FactorSet& 
                            std::vector<float>(factors, 1),
                            column_correlations(scores),
                            {}};
+  measured.twins = find_twins(model, data, set.factor);
   std::vector<double> best_shares(factors, -HUGE_VAL);
   for (const FactorView& view : set.views) {
     Matrix& scaled_scores = *side++;

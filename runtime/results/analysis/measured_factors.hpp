@@ -18,6 +18,7 @@ struct MeasuredFactors {
   /// For each of the table's views, the scores' correlations with library size; empty if it has none.
   std::vector<std::vector<double>> size_correlations;
   std::int64_t measured_samples = 0;  ///< set if they were a random part of the samples
+  std::vector<std::string> twins;     ///< named factors of which the inputs say the same as of another
 };
 
 /// Keeps one product for each observation: the one in its mean, if there is a choice. Products with data for
